@@ -1,11 +1,14 @@
 """A symmetric nearest-neighbour graph, and diffusion over it."""
 
-from array_api_compat import array_namespace
+from array_api_compat import array_namespace, is_numpy_array
 
-from couq_dist.compute.backend import Array
+from couq_dist.compute.backend import Array, take
+from couq_dist.compute.cells import nearest_in_cells
 from couq_dist.compute.linear import TINY, at_least
-from couq_dist.compute.neighbours import nearest_others
+from couq_dist.compute.neighbours import nearest
 from couq_dist.compute.sparse import SparseRows
+
+_LARGE = 12_000  # rows; on a CPU, cells and a local numbering pay from about here
 
 
 class Graph:
@@ -16,7 +19,10 @@ class Graph:
 
     def __init__(self, points: Array, first: int, k: int) -> None:
         xp, count = array_namespace(points), points.shape[0]
-        cosines, neighbours = nearest_others(points[first:, ...], points, k)
+        is_large = is_numpy_array(points) and count - first > _LARGE
+        search = nearest_in_cells if is_large else nearest
+        # The best match is the point itself, or a copy of it.
+        cosines, neighbours = (part[:, 1:] for part in search(points[first:, ...], points, k + 1))
         weights, ends = xp.reshape(at_least(cosines, 0) ** 3, (-1,)), xp.reshape(neighbours, (-1,))
         starts = first + xp.arange(ends.shape[0]) // neighbours.shape[1]
         self._edges = SparseRows(
@@ -26,16 +32,24 @@ class Graph:
             (count, count),
         )
         self.degrees = self._edges @ xp.ones((count, 1), dtype=points.dtype) + TINY
+        self._order = self._edges.renumber() if is_large else None
 
     def average(self, values: Array) -> Array:
         """(n, c): the weighted mean of each node's neighbours."""
-        return self._edges @ values / self.degrees
+        return self._outward(self._edges @ self._inward(values)) / self.degrees
 
     def diffuse(self, values: Array, alpha: float, steps: int = 20) -> Array:
         """Iterate F ← α D⁻¹W F + (1 − α) `values`: their mean where a random walk stops."""
-        spread, anchor, scale = values, (1 - alpha) * values, alpha / self.degrees
+        spread = self._inward(values)
+        anchor, scale = (1 - alpha) * spread, alpha / self._inward(self.degrees)
         for _ in range(steps):
             spread = self._edges @ spread
             spread *= scale
             spread += anchor
-        return spread
+        return self._outward(spread)
+
+    def _inward(self, values: Array) -> Array:
+        return values if self._order is None else take(values, self._order)
+
+    def _outward(self, values: Array) -> Array:
+        return values if self._order is None else take(values, self._order.argsort())

@@ -1,9 +1,11 @@
 """A sparse matrix's product with a dense one, which the array API standard lacks."""
 
+from typing import Any
+
 import numpy as np
 from array_api_compat import array_namespace, is_cupy_array
 
-from couq_dist.compute.backend import Array
+from couq_dist.compute.backend import Array, Ints
 
 
 class SparseRows:
@@ -19,10 +21,7 @@ class SparseRows:
     def __matmul__(self, dense: Array) -> Array:
         xp = array_namespace(dense)
         if not is_cupy_array(dense):
-            from scipy.sparse import csr_array
-
-            matrix = csr_array(tuple(map(np.asarray, self._parts)), shape=self._shape)
-            return xp.asarray(matrix @ np.asarray(dense))
+            return xp.asarray(self._for_scipy() @ np.asarray(dense))
         from torch.nn.functional import embedding_bag
         from torch.utils.dlpack import from_dlpack
 
@@ -30,3 +29,20 @@ class SparseRows:
         values, columns, starts, table = map(from_dlpack, (*self._parts, dense))
         sums = embedding_bag(columns, table, starts[:-1], mode="sum", per_sample_weights=values)
         return xp.from_dlpack(sums)
+
+    def renumber(self) -> Ints:
+        """Give linked rows of this symmetric matrix close numbers, and return their old ones.
+
+        A product then finds the rows that it adds in the CPU's cache. Its sums keep their order.
+        """
+        from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+        order = reverse_cuthill_mckee(self._for_scipy(), symmetric_mode=True)
+        moved = self._for_scipy()[order]
+        self._parts = moved.data, order.argsort()[moved.indices], moved.indptr
+        return order
+
+    def _for_scipy(self) -> Any:
+        from scipy.sparse import csr_array
+
+        return csr_array(tuple(map(np.asarray, self._parts)), shape=self._shape)

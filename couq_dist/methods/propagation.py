@@ -55,7 +55,7 @@ class PropagationSettings(Settings):
 
 class Propagation(Learner):
     settings_model = PropagationSettings
-    revision = 2
+    revision = 3
     detects = True
     kept = ("head", "new_classes")
     memory: PrototypeMemory

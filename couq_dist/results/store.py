@@ -37,7 +37,7 @@ Level = Literal["trials", "tasks", "iterations"]
 place_of = itemgetter(*AXES)  # tells a row's trial from all others of its run
 
 _LIBRARIES = (
-    *("couq-dist", "numpy", "scipy", "scikit-learn", "faiss-cpu", "torch", "timm", "pillow"),
+    *("couq-dist", "numpy", "scipy", "scikit-learn", "torch", "timm", "pillow"),
     *("pyarrow", "ray", "cupy-cuda13x", "cuml-cu13"),
 )
 _ARROW_TYPES: dict[Any, pa.DataType] = {
