@@ -151,13 +151,13 @@ class Trial:
         samples, truth = self.stream.samples(self.features, rows, index), self.stream.labels[rows]
         found: dict[str, float | None]
         found = dict.fromkeys(("auroc", "accuracy", "false_alarm_rate", "detection_rate"))
-        if learner.classifies:
+        predicted, scores = learner.assess(samples)
+        if predicted is not None:
             later = self.stream.classes_by(index)[len(self.stream.tasks[0].new_classes) :]
             unnamed = np.setdiff1d(later, learner.classes)
-            predicted = measures.name_groups(learner.predict(samples), truth, unnamed)
+            predicted = measures.name_groups(predicted, truth, unnamed)
             found["accuracy"] = measures.mean_class_accuracy(predicted, truth)
-        if learner.detects and index > 0:
-            scores = learner.task_score(samples)
+        if scores is not None and index > 0:
             if not np.isfinite(scores).all():
                 raise ValueError(f"{self.method.name} gave a score that is not finite.")
             is_new = np.isin(truth, self.stream.tasks[index].new_classes)

@@ -92,6 +92,13 @@ class Learner(Stateful, ABC):
         """Higher for the latest task's classes than for the earlier ones."""
         raise UserError(f"{type(self).__name__} only classifies. Choose a method that detects.")
 
+    def assess(self, features: Array) -> tuple[Ints | None, Floats | None]:
+        """`predict` and `task_score`, as far as they apply. Override it where they share work."""
+        return (
+            self.predict(features) if self.classifies else None,
+            self.task_score(features) if self.detects and self.task else None,
+        )
+
     def novelty(self, features: Array) -> Floats:
         """Higher for samples of no known class: here, the cosine distance to an exemplar."""
         similarities, _ = nearest(normalise(features), normalise(self.memory.features), 1)

@@ -10,7 +10,7 @@ import numpy as np
 from array_api_compat import array_namespace
 from pydantic import Field
 
-from couq_dist.compute.backend import Array, Floats, Ints, blockwise, to_host
+from couq_dist.compute.backend import Array, Floats, Ints, blocks, to_host
 from couq_dist.compute.coverage import Coverage, priority_sample
 from couq_dist.compute.linear import TINY, normalise, rows_by_label
 from couq_dist.compute.neighbours import nearest
@@ -160,15 +160,18 @@ class Propagation(Learner):
         return self.head.predict(features)
 
     def task_score(self, features: Array) -> Floats:
-        """The best new class's output less the best old one's."""
-        is_new = np.isin(self.head.classes, self.new_classes)
+        return self.assess(features)[1]
 
-        def lead(block: Array) -> Array:
+    def assess(self, features: Array) -> tuple[Ints, Floats]:
+        """The best class, and the best new class's output less the best old one's."""
+        is_new = np.isin(self.head.classes, self.new_classes)
+        best, leads = [], []
+        for block in blocks(features, self.width + len(is_new)):
             outputs = self.head.outputs(block)
             best_new = outputs[:, np.flatnonzero(is_new)].max(axis=1) if is_new.any() else 0
-            return best_new - outputs[:, np.flatnonzero(~is_new)].max(axis=1)
-
-        return to_host(blockwise(lead, features, self.width + len(is_new)))
+            leads.append(to_host(best_new - outputs[:, np.flatnonzero(~is_new)].max(axis=1)))
+            best.append(to_host(outputs.argmax(axis=1)))
+        return self.head.classes[np.concatenate(best)], np.concatenate(leads)
 
     def novelty(self, features: Array) -> Floats:
         """How far the best output falls short of 1, and the distance to the nearest prototype.

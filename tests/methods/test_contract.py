@@ -119,6 +119,13 @@ def test_a_saved_learner_gives_the_same_outputs(finished, backend):
         np.testing.assert_array_equal(*outputs)
 
 
+def test_assessing_is_predicting_and_scoring(finished):
+    learner, features = finished[0].learner, finished[0].features
+    predicted, scores = learner.assess(features)
+    np.testing.assert_equal(predicted, learner.predict(features) if learner.classifies else None)
+    np.testing.assert_equal(scores, learner.task_score(features) if learner.detects else None)
+
+
 def test_it_keeps_no_more_than_its_buffer(finished):
     trial, _ = finished
     assert len(trial.learner.memory.labels) <= 200
