@@ -9,7 +9,7 @@ from couq_dist.data.source import anchored
 from couq_dist.errors import UserError
 from couq_dist.storage import content_key
 
-REVISION = 1  # Raise it when a change to decoding or embedding changes the embeddings.
+REVISION = 2  # Raise it when a change to decoding or embedding changes the embeddings.
 
 Precision = Literal["auto", "float32", "float16", "bfloat16", "int8"]
 _PRECISIONS = {"cpu": ("float32", "bfloat16", "int8"), "cuda": ("float16", "bfloat16", "float32")}

@@ -1,6 +1,7 @@
 """An image file's bytes as the upright RGB picture that a person sees, or the reason why not."""
 
 import io
+import math
 import warnings
 from functools import cache
 from importlib.util import find_spec
@@ -60,7 +61,8 @@ def decode(content: bytes, name: str = "An image", at_least: int | None = None) 
         image = Image.open(io.BytesIO(content), formats=_formats())
         _check_size(*image.size)
         if at_least:
-            image.draft("RGB", (at_least, at_least))
+            whole = math.gcd(8, *image.size)  # a partial last pixel would shift the picture
+            image.draft("RGB", (max(at_least, image.width // whole), at_least))
         if image.format == "TIFF":
             _check_pages(image)
         # Pillow narrows 16-bit colour as it loads, and only the raw mode shows that it did.

@@ -1,6 +1,7 @@
 """The embedders against timm itself."""
 
 import argparse
+import io
 import os
 import subprocess
 import sys
@@ -10,10 +11,11 @@ import numpy as np
 import pytest
 import timm
 import torch
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 from torchvision import models, transforms
 
 from couq_dist.data.backbone import Backbone, Transform
+from couq_dist.data.decoding import decode
 from couq_dist.data.digests import digest
 from couq_dist.data.embedding.decoders import Decoders
 from couq_dist.data.embedding.embedders import make_embedder
@@ -69,6 +71,8 @@ def by_timm(backbone):
         ("test_vit2", None),
         ("test_resnet", 48),
         ("test_convnext", 64),
+        ("test_efficientnet", 64),
+        ("test_nfnet", 64),
     ],
 )
 def test_embeddings_are_timms(tmp_path, embed, name, size):
@@ -137,6 +141,23 @@ def test_the_quick_resize_only_rounds_differently(fields):
         Cropper(transform(**fields), bool(is_exact)).fill(target, IMAGES)
     difference = np.abs(quick.astype(int) - exact)[..., :3]
     assert exact.any() and difference.max() <= 2 and difference.mean() < 0.05
+
+
+@pytest.mark.parametrize("size", [(1600, 1200), (1800, 2400), (1602, 1202), (1601, 1203)])
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_a_large_jpeg_is_reduced_only_when_quick_and_stays_in_place(size, orientation):
+    checks = np.random.default_rng(0).integers(0, 2, (30, 40), np.uint8) * 255
+    photograph = Image.fromarray(checks).resize(size, Image.Resampling.NEAREST).convert("RGB")
+    (exif := Image.Exif())[ExifTags.Base.Orientation] = orientation
+    content = encoded(photograph, "JPEG", exif=exif)
+    upright = ImageOps.exif_transpose(Image.open(io.BytesIO(content)))
+    by_timm = timm.data.create_transform(**transform().model_dump(), use_prefetcher=True)
+    quick, exact = crops = np.zeros((2, 1, 48, 48, 4), np.uint8)
+    for is_exact, target in enumerate(crops):
+        Cropper(transform(), bool(is_exact)).fill(target, [Encoded("photograph", content)])
+    np.testing.assert_array_equal(exact[0, ..., :3], by_timm(upright).permute(1, 2, 0))
+    assert np.abs(quick.astype(int) - exact)[..., :3].max() <= 4
+    assert (decode(content, at_least=200).size == upright.size) == (size[0] % 2 == 1)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")

@@ -1,4 +1,4 @@
-"""A setting for processes that do nothing but decode or embed."""
+"""A setting that speeds up decoding and embedding. It lasts, so it is for our own processes."""
 
 import ctypes
 import platform

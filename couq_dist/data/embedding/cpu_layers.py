@@ -1,6 +1,7 @@
-"""A transformer's linear layers through oneDNN, with their weights packed once."""
+"""Linear and convolution layers through oneDNN, with their weights packed once."""
 
 import platform
+from typing import TypeGuard
 
 import torch
 from timm.layers.attention import Attention
@@ -19,6 +20,24 @@ class PackedLinear(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.ops.mkldnn._linear_pointwise(x, self._weight, self._bias, "none", [], "")
+
+
+class PackedConvolution:
+    """Stands in for a layer's `forward`. The best packing depends on the input's shape."""
+
+    def __init__(self, layer: nn.Conv2d) -> None:
+        self._weight, self._bias = layer.weight, layer.bias
+        self._geometry = layer.padding, layer.stride, layer.dilation, layer.groups
+        self._packed: dict[torch.Size, Tensor] = {}
+
+    def __call__(self, x: Tensor) -> Tensor:
+        if x.shape not in self._packed:
+            self._packed[x.shape] = torch.ops.mkldnn._reorder_convolution_weight(
+                self._weight, *self._geometry, x.shape
+            )
+        return torch.ops.mkldnn._convolution_pointwise(
+            x, self._packed[x.shape], self._bias, *self._geometry, "none", [], ""
+        )
 
 
 class Int8Linear(nn.Module):
@@ -67,3 +86,13 @@ def tune_for_cpu(network: nn.Module, backbone: Backbone) -> None:
         kind = Int8Linear if backbone.precision == "int8" else PackedLinear
         for owner, name, layer in layers:
             setattr(owner, name, kind(layer))
+        for convolution in filter(_is_plain_convolution, network.modules()):
+            convolution.forward = PackedConvolution(convolution)  # type: ignore[assignment]
+
+
+def _is_plain_convolution(layer: nn.Module) -> TypeGuard[nn.Conv2d]:
+    return (
+        type(layer) is nn.Conv2d
+        and layer.padding_mode == "zeros"
+        and not isinstance(layer.padding, str)
+    )

@@ -21,6 +21,7 @@ from couq_dist.errors import UserError
 
 # A fourth, unused channel is how Pillow holds RGB and how torch resizes it, so nothing is repacked.
 CHANNELS = 4
+_PIXELS_TO_SPARE = 4  # along each side, for the resize to average
 
 
 class Outcome(NamedTuple):
@@ -32,7 +33,8 @@ class Cropper:
     """The weights' own resize and crop.
 
     Unless `exact`, by torch's vectorised port of Pillow's filters. That is several times as fast,
-    and rounds about one value in 200 the other way.
+    and rounds about one value in 200 the other way. A large JPEG is then also decoded at a
+    fraction of its size, which changes it about as much as saving it again at quality 95.
     """
 
     def __init__(self, transform: Transform, exact: bool) -> None:
@@ -44,6 +46,8 @@ class Cropper:
             InterpolationMode.BICUBIC,
         )
         self._resize = first if is_ported and not exact else None
+        resized_side = round(max(self.shape[:2]) / transform.crop_pct)
+        self._least_side = None if exact else _PIXELS_TO_SPARE * resized_side
 
     def fill(self, crops: NDArray[np.uint8], images: Sequence[Encoded]) -> list[Outcome]:
         """Write each readable image into its row of `crops`, which is (n, *shape)."""
@@ -52,7 +56,7 @@ class Cropper:
             data = _read(content) if isinstance(content, str) else content
             problem = None
             try:
-                self._crop(decode(data, name), crop)
+                self._crop(decode(data, name, self._least_side), crop)
             except UnreadableImage as error:
                 problem = str(error)
             outcomes.append(Outcome(digest(data), problem))
