@@ -13,6 +13,7 @@ from couq_dist.cli.jobs import follow, jobs, stop, submit
 from couq_dist.cli.report import report
 from couq_dist.cli.results import results
 from couq_dist.cli.sweep import sweep
+from couq_dist.data.embedding.allocator import keep_freed_memory
 from couq_dist.errors import UserError
 
 _PANELS: dict[str, list[Callable[..., None]]] = {
@@ -47,6 +48,7 @@ def _options(
 def main() -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):  # class names must survive any locale
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    keep_freed_memory()
     try:
         app(prog_name="couq")
     except UserError as error:

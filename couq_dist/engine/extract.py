@@ -9,7 +9,7 @@ from couq_dist.compute.backend import Device, resolve_device
 from couq_dist.data import files, parquet
 from couq_dist.data.backbone import DEFAULT_BACKBONE, Backbone
 from couq_dist.data.layouts.shards import SUFFIXES
-from couq_dist.data.loading import open_features
+from couq_dist.data.loading import embed_missing, open_features
 from couq_dist.data.source import Source
 from couq_dist.engine.progress import ProgressDisplay
 from couq_dist.engine.startup import is_embedded, ray_session
@@ -17,6 +17,9 @@ from couq_dist.errors import UserError
 from couq_dist.storage import Location
 
 Place = str | os.PathLike[str]
+
+# Threads take turns at the interpreter for about 1 ms an image, and actors take 10 s to start.
+MOST_IMAGES_IN_PROCESS = 10_000
 
 
 def extract(
@@ -30,7 +33,8 @@ def extract(
 ) -> int:
     """Write a Parquet table of `id`, `label` and `embedding`, and return its number of rows.
 
-    Ray starts only if the feature store lacks some of the images.
+    Only what the feature store lacks is embedded: on the cluster if there is one, and else in this
+    process, unless there are so many images that starting Ray pays.
     """
     source, backbone = Source.of(source), Backbone.model_validate(backbone).anchored(".")
     table = Location.of(output)
@@ -50,11 +54,14 @@ def extract(
                 f"{source.origin} holds embeddings already. Use it as it is, or set "
                 "`image_column` to embed the images that it holds too."
             )
-        if features.missing:
+        progress = partial(display.embedded, backbone.title)
+        if is_embedded(address) and features.missing <= MOST_IMAGES_IN_PROCESS:
+            embed_missing(features, device, progress)
+        elif features.missing:
             session.enter_context(ray_session(address))
             from couq_dist.engine.extraction import extract_missing
 
-            extract_missing(features, device, partial(display.embedded, backbone.title))
+            extract_missing(features, device, progress)
     return features.write(table)
 
 

@@ -6,9 +6,12 @@ import subprocess
 import sys
 
 import psutil
+import pyarrow.parquet as pq
 import pytest
 
+from couq_dist import load_features
 from couq_dist.results.store import ResultStore
+from tests.data.pictures import random_backbone, write_tree
 from tests.engine.sweeps import TASKS, outcome, tasks_begun, wait_until, write_config
 
 COUQ = [sys.executable, "-m", "couq_dist.cli.main"]
@@ -111,3 +114,26 @@ def test_help_imports_nothing_slow(arguments):
     text, imported = run_with_imports(*COUQ[1:], *arguments)
     assert "sweep" in text
     assert not imported & {*HEAVY, "numpy", "pyarrow"}
+
+
+@pytest.mark.parametrize(("most", "starts_ray"), [(3, False), (2, True)])
+def test_extraction_starts_ray_only_for_many_images(tmp_path, most, starts_ray):
+    script = """
+import sys
+from couq_dist import Backbone
+from couq_dist.engine import extract
+
+most, images, weights, output = sys.argv[1:]
+extract.MOST_IMAGES_IN_PROCESS = int(most)
+backbone = Backbone(name="test_resnet", weights=weights)
+extract.extract(images, output, backbone, store=output + ".store", device="cpu")
+"""
+    images, backbone = (
+        write_tree(tmp_path / "images", ["a/1.png", "a/2.png", "b/3.png"]),
+        random_backbone(tmp_path),
+    )
+    output = tmp_path / "out.parquet"
+    _, imported = run_with_imports("-c", script, most, images, backbone.weights, output)
+    assert ("ray" in imported) == starts_ray
+    expected = load_features(images, backbone, store=tmp_path / "other", device="cpu")
+    assert pq.read_table(output)["embedding"].to_pylist() == expected.vectors.tolist()
