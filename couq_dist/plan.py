@@ -17,7 +17,7 @@ from couq_dist.results.store import AXES, Cell, ResultStore
 from couq_dist.results.text import rows_text
 from couq_dist.storage import content_key
 from couq_dist.trial import REVISION
-from couq_dist.user_code import UserCode
+from couq_dist.user_code import UserCode, make_importable
 
 MOST_TRIALS = 100_000
 
@@ -108,8 +108,7 @@ def user_modules(config: SweepConfig) -> dict[str, bytes]:
 
 def check_methods(config: SweepConfig) -> dict[str, list[Method]]:
     """The config's methods with their settings resolved, for each data set. It reads no data."""
-    for code in user_code(config).values():
-        code.make_importable()
+    make_importable(user_code(config).values())
     plain = []
     for entry in config.methods:
         with blaming(config, f"methods.{entry.label}"):

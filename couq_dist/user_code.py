@@ -9,9 +9,12 @@ import shutil
 import sys
 import sysconfig
 import tempfile
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+
+from psutil import Process
 
 from couq_dist.storage import content_key
 
@@ -39,20 +42,11 @@ class UserCode:
     def digest(self) -> str:
         return content_key({name: _digest(source) for name, source in self.files.items()})
 
-    def make_importable(self) -> None:
-        """From its own folder where this machine has the same files there, or else from a copy."""
+    def _importable_folder(self) -> Path:
+        """Its own where this machine has the same files there, or else a copy."""
         folder = Path(self.folder)
-        if not all(_holds(folder / name, source) for name, source in self.files.items()):
-            folder = self._copy()
-        if sys.path[0] != str(folder):
-            sys.path.insert(0, str(folder))
-        # A notebook may run a sweep again after an edit.
-        digests = {_module_name(name): _digest(source) for name, source in self.files.items()}
-        if any(_digests_in_use.get(module, digest) != digest for module, digest in digests.items()):
-            for module in digests:
-                sys.modules.pop(module, None)
-        _digests_in_use.update(digests)
-        importlib.invalidate_caches()
+        is_same = all(_holds(folder / name, source) for name, source in self.files.items())
+        return folder if is_same else self._copy()
 
     def _copy(self) -> Path:
         folder = Path(tempfile.mkdtemp(prefix="couq-methods-"))
@@ -61,6 +55,31 @@ class UserCode:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_bytes(source)
         return folder
+
+
+def make_importable(parts: Iterable[UserCode]) -> None:
+    """All at once: a folder that is put on the path for one part would also serve the others."""
+    by_folder: dict[str, dict[str, bytes]] = defaultdict(dict)
+    for part in parts:
+        by_folder[part.folder].update(part.files)
+    for folder, files in by_folder.items():
+        importable = UserCode(folder, files)._importable_folder()
+        if sys.path[0] != str(importable):
+            sys.path.insert(0, str(importable))
+        # A notebook may run a sweep after an edit. What imported the edited file is stale too.
+        has_changed = any(_is_edited(importable, *file) for file in files.items())
+        _digests_in_use.update({_module_name(name): _digest(files[name]) for name in files})
+        if has_changed:
+            for module in _digests_in_use:
+                sys.modules.pop(module, None)
+    importlib.invalidate_caches()
+
+
+def _is_edited(folder: Path, name: str, source: bytes) -> bool:
+    if (module := _module_name(name)) in _digests_in_use:
+        return _digests_in_use[module] != _digest(source)
+    # The user imported it, at some time since the process began.
+    return module in sys.modules and (folder / name).stat().st_mtime > Process().create_time()
 
 
 def _digest(source: bytes) -> str:

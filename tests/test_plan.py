@@ -1,4 +1,6 @@
+import importlib
 import re
+import sys
 
 import numpy as np
 import pytest
@@ -7,7 +9,7 @@ from couq_dist import plan as planning
 from couq_dist.config import load_config
 from couq_dist.errors import UserError
 from couq_dist.plan import make_plan, user_modules
-from couq_dist.user_code import UserCode
+from couq_dist.user_code import UserCode, make_importable
 from tests.engine.sweeps import OWN_METHOD, blobs, write_config, write_table
 
 METHODS = ["couq", "oracle", OWN_METHOD]
@@ -154,3 +156,37 @@ def test_only_what_a_method_imports_is_shipped(file, tmp_path):
         (tmp_path / name).write_text(source)
     assert set(UserCode.find("lab.learners.mine:Mine", str(tmp_path)).files) == set(sources)
     assert UserCode.find("numpy.linalg:Installed", str(tmp_path)) is None
+
+
+@pytest.fixture
+def two_methods(tmp_path, monkeypatch):
+    """Two modules that read one helper. Returns a function that finds their code as it is now."""
+    monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
+    monkeypatch.setattr("couq_dist.user_code._digests_in_use", {})
+    (tmp_path / "lab_helper.py").write_text("VALUE = 1")
+    for name in ("lab_a", "lab_b"):
+        (tmp_path / f"{name}.py").write_text("from lab_helper import VALUE")
+    yield lambda: [UserCode.find(f"{name}:Method", str(tmp_path)) for name in ("lab_a", "lab_b")]
+    for name in ("lab_a", "lab_b", "lab_helper"):
+        sys.modules.pop(name, None)
+
+
+def values():
+    return [importlib.import_module(name).VALUE for name in ("lab_a", "lab_b")]
+
+
+def test_a_worker_runs_the_code_that_was_keyed(two_methods, tmp_path):
+    keyed = two_methods()
+    (tmp_path / "lab_a.py").write_text("VALUE = 'edited during the sweep'")
+    make_importable(keyed)
+    assert values() == [1, 1]
+
+
+@pytest.mark.parametrize("has_swept", [False, True])
+def test_an_edited_helper_reaches_all_that_a_notebook_imported(two_methods, tmp_path, has_swept):
+    if has_swept:
+        make_importable(two_methods())
+    assert values() == [1, 1]
+    (tmp_path / "lab_helper.py").write_text("VALUE = 22")
+    make_importable(two_methods())
+    assert values() == [22, 22]

@@ -20,7 +20,7 @@ from couq_dist.plan import PlannedTrial
 from couq_dist.results.records import IterationRecord
 from couq_dist.results.store import ResultStore, Row
 from couq_dist.storage import StorageError
-from couq_dist.user_code import UserCode
+from couq_dist.user_code import UserCode, make_importable
 
 # A report costs a round trip to the driver, during which the trial stands still.
 _SECONDS_BETWEEN_REPORTS = 2.0
@@ -77,8 +77,7 @@ class Coordinator(tune.Trainable):
     def _load_work(self, shared: Shared) -> str | None:
         """Returns what keeps this node from doing it, if anything."""
         worker = f"the worker at {ray.util.get_node_ip_address()}"
-        for part in ray.get(shared.code):  # before `work`, which refers to its classes
-            part.make_importable()
+        make_importable(ray.get(shared.code))  # before `work`, which refers to its classes
         try:
             self._work: Work = ray.get(shared.work)
         except RaySystemError as error:
