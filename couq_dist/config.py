@@ -166,6 +166,9 @@ def load_config(
     """
     if isinstance(config, SweepConfig):
         fields = config.model_dump(mode="json")
+        for dataset in fields["datasets"]:
+            if dataset["evaluation"] == config.evaluation:  # inherited, so an override reaches it
+                del dataset["evaluation"]
     elif isinstance(config, Mapping):
         fields = {"name": "sweep", **copy.deepcopy(dict(config))}
     else:
@@ -238,7 +241,7 @@ def _override(fields: dict[str, Any], override: str) -> None:
             item = list(_listed(item)) if item else []
         elif isinstance(item, str) and (isinstance(holder, list) or slot == "backbone"):
             item = {"name": item}
-        holder[slot] = item
+        holder[slot] = item = copy.copy(item)  # a YAML alias may share it with another key
         holder = item
 
 

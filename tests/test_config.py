@@ -159,3 +159,20 @@ def test_a_secret_in_a_uri_is_refused_and_never_shown(file, key):
     with pytest.raises(UserError) as refusal:
         load_config(file, [f"{key}=s3://me:hunter2@bucket/folder"])
     assert "hunter2" not in str(refusal.value)
+
+
+def test_an_override_reaches_the_data_sets_of_a_loaded_config(file):
+    config = load_config(load_config(file), ["evaluation=validation"])
+    assert config.datasets[0].evaluation == "validation"
+    own = load_config(file, ["datasets.0.evaluation=validation"])
+    assert load_config(own, ["seeds=3"]).datasets[0].evaluation == "validation"
+
+
+def test_an_override_leaves_an_alias_of_its_key_alone(file):
+    file.write_text(
+        "datasets:\n"
+        "  - &a {name: a, path: a, initial_classes: 2, increment: 2, settings: {buffer: 5000}}\n"
+        "  - {<<: *a, name: b}\n"
+    )
+    config = load_config(file, ["datasets.a.settings.buffer=100"])
+    assert [dataset.settings["buffer"] for dataset in config.datasets] == [100, 5000]
