@@ -36,7 +36,8 @@ def select(trials: Sequence[Row], filters: Mapping[str, Any]) -> list[Row]:
     chosen = list(trials)
     for column, values in filters.items():
         _check_column(column, (*AXES, "status"), "filter")
-        wanted = [values] if isinstance(values, str | int | float | None) else list(values)
+        is_several = isinstance(values, Iterable) and not isinstance(values, str)
+        wanted = list(values) if is_several else [values]
         known = STATUSES if column == "status" else distinct(trials, column)
         for value in wanted:
             if value not in known and not (column == "budget" and known == [None]):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from couq_dist.results.leaderboard import SETTING, leaderboard, select
-from couq_dist.results.store import SCHEMAS, Level, Manifest, ResultStore, Row, place_of
+from couq_dist.results.store import SCHEMAS, Level, Manifest, ResultStore, Row, place_of, trial_row
 from couq_dist.results.text import leaderboard_text
 from couq_dist.storage import Location
 
@@ -37,8 +37,12 @@ class Results:
     def snapshot(self, levels: Sequence[Level]) -> tuple[Manifest, dict[Level, list[Row]]]:
         """The grid, its trials and these levels, as of one moment."""
         manifest = self.store.manifest()
-        found = self.store.read(manifest.cells, list(dict.fromkeys(["trials", *levels])))
-        chosen = set(map(place_of, select(found["trials"], self.filters)))
+        on_axes = {column: at for column, at in self.filters.items() if column != "status"}
+        places = set(map(place_of, select(list(map(trial_row, manifest.cells)), on_axes)))
+        cells = [cell for cell in manifest.cells if place_of(vars(cell)) in places]
+        found = self.store.read(cells, list(dict.fromkeys(["trials", *levels])))
+        by_status = {column: at for column, at in self.filters.items() if column == "status"}
+        chosen = set(map(place_of, select(found["trials"], by_status)))
         return manifest, {
             level: [row for row in rows if place_of(row) in chosen] for level, rows in found.items()
         }

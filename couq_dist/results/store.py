@@ -12,7 +12,7 @@ changed is never shown. Its file stays, and counts again if the change is undone
 import json
 import os
 import platform
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
@@ -36,6 +36,7 @@ Row = dict[str, Any]
 Level = Literal["trials", "tasks", "iterations"]
 place_of = itemgetter(*AXES)  # tells a row's trial from all others of its run
 
+_CELLS_AT_ONCE = 2000  # bounds the rows that are held as dictionaries
 _LIBRARIES = (
     *("couq-dist", "numpy", "scipy", "scikit-learn", "torch", "timm", "pillow"),
     *("pyarrow", "ray", "cupy-cuda13x", "cuml-cu13"),
@@ -129,11 +130,19 @@ def _finite(record: TaskRecord | IterationRecord) -> Row:
     return {name: value if is_finite(value) else None for name, value in vars(record).items()}
 
 
-def _parquet(rows: Sequence[Row], schema: pa.Schema, **notes: object) -> pa.Buffer:
+def _parquet(parts: Iterable[Sequence[Row]], schema: pa.Schema, **notes: object) -> pa.Buffer:
     stamped = schema.with_metadata({"couq_dist": json.dumps({"format": FORMAT, **notes})})
     sink = pa.BufferOutputStream()
-    pq.write_table(pa.Table.from_pylist(rows, stamped), sink, write_statistics=False)
+    with pq.ParquetWriter(sink, stamped, write_statistics=False) as writer:
+        for rows in parts:
+            writer.write_table(pa.Table.from_pylist(rows, stamped))
     return sink.getvalue()
+
+
+def _is_ours(file: Location) -> bool:
+    with suppress(pa.ArrowException), file.filesystem.open_input_file(file.path) as stream:
+        return b"couq_dist" in (pq.read_schema(stream).metadata or {})
+    return False
 
 
 def _check_format(found: int, file: Location) -> None:
@@ -160,8 +169,14 @@ class ResultStore:
             self.manifest()  # refuses to overwrite a newer format, or someone else's file
             if self._manifest_file.read() == content and self.finished() >= {c.key for c in cells}:
                 return
-        for level in get_args(Level):
-            self._flat_file(level).delete()
+        tables = [file for file in map(self._flat_file, get_args(Level)) if file.exists()]
+        if foreign := next((file for file in tables if not _is_ours(file)), None):
+            raise UserError(
+                f"{foreign} is not from a sweep, and this one would replace it. "
+                "Move it, or choose another folder."
+            )
+        for file in tables:
+            file.delete()
         self._manifest_file.write(content)
 
     def finished(self) -> set[str]:
@@ -186,8 +201,11 @@ class ResultStore:
         if missing:
             manifest = self.manifest()
             notes = {"config": manifest.config, "versions": manifest.versions}
-            for level, rows in self.read(manifest.cells, missing).items():
-                self._flat_file(level).write(_parquet(rows, SCHEMAS[level], **notes))
+            starts = range(0, len(manifest.cells), _CELLS_AT_ONCE)
+            groups = [manifest.cells[start : start + _CELLS_AT_ONCE] for start in starts]
+            for level in missing:
+                parts = (self.read(cells, [level])[level] for cells in groups)
+                self._flat_file(level).write(_parquet(parts, SCHEMAS[level], **notes))
 
     def manifest(self) -> Manifest:
         file = self._manifest_file
@@ -248,7 +266,7 @@ class ResultStore:
     def _write(self, cell: Cell, status: str, outcome: Row) -> Row:
         origin = {"cell": json.dumps(asdict(cell)), "versions": json.dumps(library_versions())}
         file = self._trial_folder / f"{cell.key}.{status}.parquet"
-        file.write(_parquet([outcome | origin], _STORED))
+        file.write(_parquet([[outcome | origin]], _STORED))
         return trial_row(cell, outcome)
 
 

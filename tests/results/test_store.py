@@ -118,3 +118,29 @@ def test_a_damaged_file_is_named(make, tmp_path, pattern, content):
     file.write_bytes(content)
     with pytest.raises(UserError, match=f"{file.name} is damaged"):
         store.rows()
+
+
+@pytest.mark.parametrize("is_parquet", [True, False])
+def test_a_table_of_the_users_own_is_not_replaced(make, tmp_path, is_parquet):
+    theirs = tmp_path / "tasks.parquet"
+    pq.write_table(pa.table({"task": [1]}), theirs) if is_parquet else theirs.write_text("notes")
+    before = theirs.read_bytes()
+    with pytest.raises(UserError, match=r"tasks\.parquet is not from a sweep"):
+        ResultStore(tmp_path).begin("run", {}, [make.cell()])
+    assert theirs.read_bytes() == before
+
+
+def test_a_filter_takes_a_frames_own_values_and_reads_only_its_trials(make, tmp_path):
+    first, *others = cells = make.grid()
+    make.run(tmp_path, cells)
+    seed = Results(tmp_path).trials().seed.unique()[0]
+    for cell in others:
+        (tmp_path / "store" / f"{cell.key}.done.parquet").write_text("would be refused if read")
+    assert set(Results(tmp_path, status="done").where(seed=seed).tasks().key) == {first.key}
+
+
+def test_flat_tables_are_whole_when_written_in_parts(make, tmp_path, monkeypatch):
+    monkeypatch.setattr("couq_dist.results.store._CELLS_AT_ONCE", 2)
+    store = make.run(tmp_path, make.grid())
+    store.end()
+    assert pq.read_table(tmp_path / "iterations.parquet").to_pylist() == store.rows("iterations")
