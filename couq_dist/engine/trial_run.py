@@ -16,6 +16,7 @@ from couq_dist.compute.fitter import Fitter
 from couq_dist.data.features import FeatureSet
 from couq_dist.data.stream import Stream
 from couq_dist.errors import UserError
+from couq_dist.methods.saved import UnsavedState
 from couq_dist.plan import PlannedTrial
 from couq_dist.results.records import IterationRecord, TaskRecord
 from couq_dist.results.store import ResultStore, Row
@@ -72,7 +73,8 @@ def run_trial(
     while not trial.finished:
         record = trial.step()
         if isinstance(record, TaskRecord) and not trial.finished:
-            (latest if record.task else start).write(trial.checkpoint())
+            with suppress(UnsavedState):  # then a restart repeats the task
+                (latest if record.task else start).write(trial.checkpoint())
         yield record
     row = store.write_done(planned.cell, trial.tasks, trial.iterations)
     latest.delete()

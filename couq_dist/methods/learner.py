@@ -64,6 +64,11 @@ class Learner(Stateful, ABC):
     start_settings: ClassVar[tuple[str, ...]]
 
     kept: ClassVar[tuple[str, ...]] = ("task", "width", "memory", "task_threshold")
+    # What a saved learner does without. Any other attribute that changes must be `kept`.
+    unsaved: ClassVar[tuple[str, ...]] = (
+        *("settings", "seed", "backend", "fitter", "progress", "rng"),
+        *("_rounds", "_question", "_labels_left"),
+    )
 
     def __init__(self, settings: Any, seed: int, backend: Backend, fitter: Fitter) -> None:
         self.settings, self.seed, self.backend, self.fitter = settings, seed, backend, fitter

@@ -58,6 +58,7 @@ class Propagation(Learner):
     revision = 3
     detects = True
     kept = ("head", "new_classes")
+    unsaved = ("_detector",)
     memory: PrototypeMemory
 
     def __init__(self, *arguments: Any) -> None:
@@ -144,7 +145,7 @@ class Propagation(Learner):
             is_old = label in graph.old_classes
             # A new class has few seeds, so its support is far less even.
             least = self.settings.least_support / (1 if is_old else 5)
-            reached = support[rows] >= least * np.quantile(support[rows], 0.75)
+            reached = support[rows] >= least * max(np.quantile(support[rows], 0.75), TINY)
             reached |= known.labels[rows] != SKIP
             labels[rows[~reached]], rows = SKIP, rows[reached]
             share = self.settings.old_share if is_old else self.settings.new_share
@@ -160,9 +161,14 @@ class Propagation(Learner):
         return self.head.predict(features)
 
     def task_score(self, features: Array) -> Floats:
-        return self.assess(features)[1]
+        return self._best_and_lead(features)[1]
 
-    def assess(self, features: Array) -> tuple[Ints, Floats]:
+    def assess(self, features: Array) -> tuple[Ints | None, Floats | None]:
+        if type(self) is not Propagation:  # a subclass may predict or score in its own way
+            return super().assess(features)
+        return self._best_and_lead(features)
+
+    def _best_and_lead(self, features: Array) -> tuple[Ints, Floats]:
         """The best class, and the best new class's output less the best old one's."""
         is_new = np.isin(self.head.classes, self.new_classes)
         best, leads = [], []

@@ -1,6 +1,7 @@
 """A learner between tasks as one safetensors file: a checkpoint, or a deployed model."""
 
 import json
+import pickle
 from collections.abc import Mapping
 from typing import Any
 
@@ -18,9 +19,18 @@ FORMAT_VERSION = 1
 _HEADER = "header.json"  # a tensor, since safetensors reads its own metadata only from a path
 
 
+class UnsavedState(UserError):
+    """A learner holds something that loading it would not bring back."""
+
+
 def save_learner(method: Method, learner: Learner, extra: Mapping[str, Any] | None = None) -> bytes:
     if learner.in_task:
         raise ValueError("A learner is saved between tasks, and this one is within a task.")
+    if lost := _lost_attributes(learner, method.build(learner.seed, learner.backend)):
+        raise UnsavedState(
+            f"{method.name} cannot be saved without losing {', '.join(lost)}. Name each in the "
+            "class's `kept`, as an array or a number, or in `unsaved` if the method does without."
+        )
     header = {
         "format_version": FORMAT_VERSION,
         "method": method.name,
@@ -30,6 +40,17 @@ def save_learner(method: Method, learner: Learner, extra: Mapping[str, Any] | No
     }
     encoded = np.frombuffer(json.dumps(header).encode(), np.uint8)
     return safetensors.numpy.save({_HEADER: encoded, **learner.state()})
+
+
+def _lost_attributes(learner: Learner, fresh: Learner) -> list[str]:
+    def is_as_built(name: str) -> bool:
+        try:
+            return pickle.dumps(getattr(learner, name)) == pickle.dumps(getattr(fresh, name))
+        except (AttributeError, TypeError, pickle.PicklingError):
+            return False
+
+    declared = {*learner.declared("kept"), *learner.declared("unsaved")}
+    return [name for name in vars(learner) if name not in declared and not is_as_built(name)]
 
 
 def load_learner(

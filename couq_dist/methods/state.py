@@ -18,12 +18,13 @@ class Stateful:
 
     kept: ClassVar[tuple[str, ...]] = ()
 
-    def _kept_names(self) -> list[str]:
-        return [name for base in type(self).__mro__ for name in vars(base).get("kept", ())]
+    def declared(self, kind: str) -> list[str]:
+        """The names in the attribute `kind` of this class and of its bases."""
+        return [name for base in type(self).__mro__ for name in vars(base).get(kind, ())]
 
     def state(self, prefix: str = "") -> dict[str, NDArray[Any]]:
         arrays: dict[str, NDArray[Any]] = {}
-        for name in self._kept_names():
+        for name in self.declared("kept"):
             value = getattr(self, name, None)
             if isinstance(value, Stateful):
                 arrays |= value.state(f"{prefix}{name}.")
@@ -32,7 +33,7 @@ class Stateful:
         return arrays
 
     def load(self, arrays: Mapping[str, NDArray[Any]], backend: Backend, prefix: str = "") -> None:
-        for name in self._kept_names():
+        for name in self.declared("kept"):
             part, value = getattr(self, name, None), arrays.get(prefix + name)
             if isinstance(part, Stateful):
                 part.load(arrays, backend, f"{prefix}{name}.")
