@@ -1,10 +1,11 @@
 """A data set of images, each a file or a row of a Parquet shard, read the same way on any node."""
 
 import logging
+import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -21,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 WHOLE_FILE = -1
 _CONNECTIONS = 16
+_READING = threading.Lock()
 
 
 class Address(NamedTuple):
@@ -41,6 +43,7 @@ class ImageReader:
 
     root: Location
     column: str = ""
+    _latest: dict[tuple[str, int], Any] = field(default_factory=dict, compare=False, repr=False)
 
     def chunks(
         self, addresses: list[Address], device: str, cores: int, workers: int = 1
@@ -82,11 +85,21 @@ class ImageReader:
             for group in range(table.num_row_groups):
                 end = start + table.metadata.row_group(group).num_rows
                 if len(here := wanted[(start <= wanted) & (wanted < end)]):
-                    column = table.read_row_group(group, [self.column], use_threads=False)[0]
-                    contents = _contents(column.take(here - start))
+                    column = self._row_group(shard, table, group)
+                    # Not `take`, which first copies all of the column's chunks into one.
+                    contents = [_contents(column.slice(row, 1))[0] for row in here - start]
                     found.update(zip(here.tolist(), contents, strict=True))
                 start = end
         return found
+
+    def _row_group(self, shard: Location, table: Any, group: int) -> Any:
+        """The latest is kept: a data frame saves a million images as one group."""
+        key = str(shard), group
+        with _READING:
+            if key not in self._latest:
+                self._latest.clear()
+                self._latest[key] = table.read_row_group(group, [self.column], use_threads=False)[0]
+            return self._latest[key]
 
     def row_digests(self, shard: Location) -> bytes:
         """The digests of all of a shard's images, end to end."""

@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any, Literal, Self, get_args
+from typing import Any, ClassVar, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, PositiveInt, model_validator
 
@@ -21,6 +21,7 @@ class Source(BaseModel):
     """Images or embeddings, and which of them to use. Nothing is read until it is opened."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+    reads_labels: ClassVar[bool] = True
 
     path: str | None = None
     """A folder, manifest or table, or its URI. With `builtin`, the folder that holds that set."""
@@ -55,7 +56,17 @@ class Source(BaseModel):
         """The same source, with a relative path taken from `folder`."""
         return self.model_copy(update={"path": self.path and anchored(self.path, folder)})
 
+    def unlabelled(self) -> "Source":
+        """The same samples, without a look at any column of labels, unless labels choose them."""
+        is_chosen = self.builtin or self.classes or self.max_per_class
+        fields = self.model_dump(include=Source.model_fields.keys() - {"label_column"})
+        return self if is_chosen else _Unlabelled(**fields)
+
     @property
     def origin(self) -> str:
         """How messages name it."""
         return str(self.builtin or self.path)
+
+
+class _Unlabelled(Source):
+    reads_labels = False

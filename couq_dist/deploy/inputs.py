@@ -36,6 +36,8 @@ class Input:
     ) -> tuple[Pool, Features, FeatureSpace]:
         """To fit a model, give no space. Whatever can be refused is, before any embedding."""
         source = Source.of(self.source)
+        if model_space is not None:
+            source = source.unlabelled()
         named = Backbone.model_validate(self.backbone).anchored(".") if self.backbone else None
         usual = model_space and model_space.backbone
         if named and usual and named.name == usual.name:
@@ -69,7 +71,7 @@ class Input:
     def _pictures(self, table: FeatureSet) -> FeatureSet | None:
         if self.images is None:
             return None
-        pictures = open_features(Source.of(self.images))
+        pictures = open_features(Source.of(self.images).unlabelled())
         if not pictures.holds_images or set(pictures.samples.ids).isdisjoint(table.samples.ids):
             raise UserError(
                 f"{self.images} has no image for any id of {table.samples.origin}. An id such as "

@@ -185,3 +185,27 @@ def test_two_class_columns_need_a_choice(tmp_path, labels_of):
 def test_a_manifest_in_a_bucket_reaches_beside_itself_with_its_options(name):
     root = Location.of("s3://bucket/lists?region=eu-west-1")
     assert str(locate(root, name)) == "s3://bucket/images/a.png?region=eu-west-1"
+
+
+def test_boxes_beside_a_data_frames_images_are_no_embeddings(tmp_path, load):
+    images = [encoded(picture(n)) for n in range(3)]
+    pq.write_table(pa.table({"image": images, "bbox": [[0, 0, 8, 8]] * 3}), tmp_path / "a.parquet")
+    folder = write_tree(tmp_path / "images", ["0.png", "1.png", "2.png"])
+    np.testing.assert_array_equal(load(tmp_path / "a.parquet").vectors, load(folder).vectors)
+
+
+def test_one_large_row_group_is_read_once(tmp_path, load, monkeypatch):
+    images = [encoded(picture(1000 + n)) for n in range(70)]
+    pq.write_table(pa.table({"image": images}), tmp_path / "a.parquet")
+    read, reads = pq.ParquetFile.read_row_group, []
+    monkeypatch.setattr(
+        pq.ParquetFile, "read_row_group", lambda *a, **k: reads.append(1) or read(*a, **k)
+    )
+    assert len(np.unique(load(tmp_path / "a.parquet").vectors, axis=0)) == 70
+    assert len(reads) == 1
+
+
+def test_a_manifest_of_unlabelled_images_may_list_one_twice(tmp_path, labels_of):
+    write_tree(tmp_path, ["a.png"])
+    (tmp_path / "tags.csv").write_text("file,label\na.png,cat\na.png,dog\n")
+    assert labels_of(Source.of(tmp_path / "tags.csv").unlabelled()) == {"a.png": None}

@@ -4,6 +4,8 @@ import shutil
 from collections import Counter
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from couq_dist.deploy import journal, workflow
@@ -205,3 +207,13 @@ def test_a_mistake_exits_2_and_changes_nothing(field, couq, monkeypatch, command
     assert (status, output) == (2, "")
     assert message in errors
     assert contents() == before
+
+
+def test_a_pools_own_labels_are_not_even_read(field):
+    with np.load(field.pool) as pool:
+        ids, vectors = pool["id"], pool["embedding"]
+    np.savez(field.folder / "one-hot.npz", id=ids, embedding=vectors, y=np.eye(len(ids)))
+    columns = {"id": ids, "embedding": list(vectors), "labels": [["a", "b"]] * len(ids)}
+    pq.write_table(pa.table(columns), field.folder / "tags.parquet")
+    for name in ("one-hot.npz", "tags.parquet"):
+        assert workflow.predict(field.folder / name, field.model) == field.predictions()

@@ -56,10 +56,11 @@ def open_archive(file: Location, source: Source) -> Table:
             return values.ravel().tolist()
 
         ids = cells(source.id_column, columns.ID)
+        labels = cells(source.label_column, columns.LABEL if source.reads_labels else ())
         samples = Samples(
             str(file),
             [label_text(given) or str(row) for row, given in enumerate(ids)],
-            [label_text(cell) for cell in cells(source.label_column, columns.LABEL)],
+            [label_text(cell) for cell in labels],
             [split_named(cell, str(file)) for cell in cells(None, columns.SPLIT)],
         )
     return ArchiveTable(samples, file.parent, [file.name], None, column)

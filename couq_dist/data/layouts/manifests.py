@@ -45,7 +45,8 @@ def read_entries(sheet: Location, source: Source) -> tuple[list[Entry], bool]:
     for line, values in rows:
         place = f"{sheet}, line {line}"
         file = _tidy_path(values["file"], place)
-        label, split = label_text(values.get("label")), split_named(values.get("split"), place)
+        label = label_text(values.get("label")) if source.reads_labels else None
+        split = split_named(values.get("split"), place)
         entry = Entry(values.get("id") or file, file, label, split)
         first_line, first = first_seen.setdefault(file, (line, entry))
         if first != entry:

@@ -21,6 +21,7 @@ from couq_dist.errors import UserError
 from couq_dist.storage import Location
 
 SUFFIXES = (".parquet", ".parq", ".pq")
+_IMAGE_COLUMNS = ("image", "img", "image_bytes", "jpg", "jpeg", "png")
 _HUB_SHARD = re.compile(r"-\d+-of-\d+[^/]*\.parquet$")
 
 
@@ -68,7 +69,8 @@ def open_shards(root: Location, names: list[str], source: Source, origin: str) -
                 raise UserError(f"{place} and {names[0]} come from different backbones. Give one.")
             count = table.metadata.num_rows
             ids += _texts(table, source.id_column, columns.ID, place) or [None] * count
-            labels += _labels(table, source.label_column, place) or [None] * count
+            found = _labels(table, source.label_column, place) if source.reads_labels else None
+            labels += found or [None] * count
             splits += _splits(table, name, place) or [None] * count
             if holds_images:
                 shard_paths, shard_addresses = _image_rows(table, name, column)
@@ -116,14 +118,17 @@ def _data_column(schema: pa.Schema, source: Source, origin: str) -> tuple[str, b
         return found or next(iter(fitting), None)
 
     # Beside images, a list of numbers under an unusual name is more often a box than an embedding.
-    has_images = any(pa.types.is_struct(kind) and _is_image(kind) for kind in schema.types)
+    images = [column for column in schema if _is_image(column.type)]
+    has_images = any(pa.types.is_struct(column.type) for column in images) or columns.find_column(
+        [column.name for column in images], _IMAGE_COLUMNS
+    )
     has_embeddings = source.embedding_column or columns.find_column(schema.names, columns.EMBEDDING)
     try_vectors = not source.image_column and (has_embeddings or not has_images)
     if try_vectors and (
         found := pick(source.embedding_column, columns.EMBEDDING, _is_vector, "embedding_column")
     ):
         return found, False
-    if found := pick(source.image_column, ("image", "img"), _is_image, "image_column"):
+    if found := pick(source.image_column, _IMAGE_COLUMNS, _is_image, "image_column"):
         return found, True
     raise UserError(
         f"{origin} has no column of images, and none with a list of numbers in each row. "
