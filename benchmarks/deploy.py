@@ -25,7 +25,19 @@ BUDGET = 40
 TABLE = Path(__file__).parents[1] / "data" / "eurosat.vit_s16_dino.parquet"
 
 
-def measure(vectors: np.ndarray, labels: np.ndarray, seed: int) -> dict[str, Any]:
+def filmed(vectors: np.ndarray, rows: np.ndarray, frames: int) -> tuple[np.ndarray, np.ndarray]:
+    """As many samples, but `frames` of each scene: their features, and their scenes' rows.
+
+    Frames lie about as far apart as an image's embeddings do when it moves by a pixel or two.
+    """
+    if frames == 1:
+        return vectors[rows], rows
+    scenes = np.repeat(rows[: len(rows) // frames], frames)
+    ends = np.random.default_rng(0).choice(rows, (2, len(scenes)))
+    return vectors[scenes] + 0.12 * (vectors[ends[0]] - vectors[ends[1]]), scenes
+
+
+def measure(vectors: np.ndarray, labels: np.ndarray, seed: int, frames: int = 1) -> dict[str, Any]:
     """Fit on 6 classes; adapt to a pool of all 10, and to one that lacks a class."""
     rng = np.random.default_rng(seed)
     classes = rng.permutation(np.unique(labels))
@@ -33,9 +45,11 @@ def measure(vectors: np.ndarray, labels: np.ndarray, seed: int) -> dict[str, Any
     train = train[np.isin(labels[train], classes[:6])]
 
     def adapted(pool: np.ndarray) -> OpenWorldClassifier:
-        model = OpenWorldClassifier(random_state=seed).fit(vectors[train], labels[train])
+        samples, rows = filmed(vectors, train, frames)
+        model = OpenWorldClassifier(random_state=seed).fit(samples, labels[rows])
         if len(pool):
-            model.adapt(vectors[pool], labels[pool].__getitem__, budget=BUDGET)
+            samples, rows = filmed(vectors, pool, frames)
+            model.adapt(samples, labels[rows].__getitem__, budget=BUDGET)
         return model
 
     def detection(pool: np.ndarray, known: np.ndarray) -> dict[str, float]:
@@ -43,7 +57,8 @@ def measure(vectors: np.ndarray, labels: np.ndarray, seed: int) -> dict[str, Any
         is_known = np.isin(labels[test], known)
         false_alarms = flagged[is_known].mean()
         # The peer searches every sample that the learner has seen, labelled or not.
-        seen = NearestNeighbors(n_neighbors=1, metric="cosine").fit(vectors[[*train, *pool]])
+        scenes = [*train[: len(train) // frames], *pool[: len(pool) // frames]]
+        seen = NearestNeighbors(n_neighbors=1, metric="cosine").fit(vectors[scenes])
         distances = seen.kneighbors(vectors[test])[0][:, 0]
         peer = distances[~is_known] > np.quantile(distances[is_known], 1 - false_alarms)
         return {
@@ -109,6 +124,7 @@ def main(arguments: Sequence[str] = ()) -> None:
     parser.add_argument("--table", default=str(TABLE), help="EuroSAT's 27,000 embeddings")
     parser.add_argument("--pools", type=int, nargs="*", default=[2_000, 20_000])
     parser.add_argument("--seeds", type=int, nargs="*", default=[], help="measure quality too")
+    parser.add_argument("--frames", type=int, default=1, help="near copies of each, for --seeds")
     options = parser.parse_args(arguments)
     for size in options.pools:
         with tempfile.TemporaryDirectory() as folder:
@@ -119,7 +135,7 @@ def main(arguments: Sequence[str] = ()) -> None:
         report(f"pool of {size:,}: from Finish to the summary", last)
     for seed in options.seeds:
         features = load_features(options.table)
-        measured = measure(features.vectors, np.array(features.labels), seed)
+        measured = measure(features.vectors, np.array(features.labels), seed, options.frames)
         print(f"seed {seed}: accuracy {measured['accuracy']:.1%}", flush=True)
         for when in ("before", "after"):
             print(f"  {when}:", ", ".join(f"{k} {rate:.1%}" for k, rate in measured[when].items()))

@@ -6,16 +6,23 @@ This is an inverted file, searched a cell at a time, so that the work is in matr
 import math
 
 import numpy as np
+from array_api_compat import is_numpy_array
 
 from couq_dist.compute.backend import Array, blocks
 from couq_dist.compute.linear import normalise, rows_by_label
 from couq_dist.compute.neighbours import largest, nearest, pick
 from couq_dist.compute.sparse import SparseRows
 
+_LARGE = 12_000
 _ROWS_A_CELL = 160
 _CELLS_PROBED = 12
 _TRAINING_ROWS_A_CELL, _TRAINING_STEPS = 40, 4
 _MOST_CENTRES_SCANNED = 2500  # more get cells of their own, or the time would be quadratic
+
+
+def is_large(rows: Array) -> bool:
+    """Whether these rows are on a CPU, and so many that cells pay."""
+    return is_numpy_array(rows) and rows.shape[0] > _LARGE
 
 
 def nearest_in_cells(queries: Array, references: Array, k: int) -> tuple[Array, Array]:

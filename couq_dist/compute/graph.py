@@ -1,14 +1,12 @@
 """A symmetric nearest-neighbour graph, and diffusion over it."""
 
-from array_api_compat import array_namespace, is_numpy_array
+from array_api_compat import array_namespace
 
 from couq_dist.compute.backend import Array, take
-from couq_dist.compute.cells import nearest_in_cells
+from couq_dist.compute.cells import is_large, nearest_in_cells
 from couq_dist.compute.linear import TINY, at_least
 from couq_dist.compute.neighbours import nearest
 from couq_dist.compute.sparse import SparseRows
-
-_LARGE = 12_000  # rows; on a CPU, cells and a local numbering pay from about here
 
 
 class Graph:
@@ -19,10 +17,10 @@ class Graph:
 
     def __init__(self, points: Array, first: int, k: int) -> None:
         xp, count = array_namespace(points), points.shape[0]
-        is_large = is_numpy_array(points) and count - first > _LARGE
-        search = nearest_in_cells if is_large else nearest
+        queries = points[first:, ...]
+        search = nearest_in_cells if is_large(queries) else nearest
         # The best match is the point itself, or a copy of it.
-        cosines, neighbours = (part[:, 1:] for part in search(points[first:, ...], points, k + 1))
+        cosines, neighbours = (part[:, 1:] for part in search(queries, points, k + 1))
         weights, ends = xp.reshape(at_least(cosines, 0) ** 3, (-1,)), xp.reshape(neighbours, (-1,))
         starts = first + xp.arange(ends.shape[0]) // neighbours.shape[1]
         self._edges = SparseRows(
@@ -32,7 +30,7 @@ class Graph:
             (count, count),
         )
         self.degrees = self._edges @ xp.ones((count, 1), dtype=points.dtype) + TINY
-        self._order = self._edges.renumber() if is_large else None
+        self._order = self._edges.renumber() if is_large(queries) else None
 
     def average(self, values: Array) -> Array:
         """(n, c): the weighted mean of each node's neighbours."""

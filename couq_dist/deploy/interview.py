@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 from pydantic import BaseModel
 
+from couq_dist.deploy.copies import distinct_pool
 from couq_dist.deploy.model import Model, Vectors
 from couq_dist.errors import UserError
 from couq_dist.methods.learner import SKIP
@@ -41,7 +42,8 @@ class Interview:
                 f"Give it a budget of {len(pool)}, or fit a model with another method."
             )
         self.model = model
-        self.pool = pool
+        self._pool = pool
+        self._distinct, self._places = distinct_pool(pool, model.copy_radius)
         self.transcript = transcript
         self._keep = keep
         self._replay()
@@ -88,7 +90,7 @@ class Interview:
 
     def _replay(self) -> None:
         self._learner = copy.copy(self.model).learner
-        self._learner.begin_task(self.model.backend.put(self.pool), self.transcript.budget)
+        self._learner.begin_task(self._pool[self._distinct], self.transcript.budget)
         self._codes = {name: code for code, name in enumerate(self.model.classes)}
         self._rounds_told = 0
         self._advance()
@@ -117,13 +119,13 @@ class Interview:
     def _next_rows(self) -> list[int]:
         # A recorded round outranks the learner's wish: on other hardware, or after a correction,
         # it may want other rows than those that a person has already answered.
-        wanted = self._learner.ask().tolist()
+        wanted = self._distinct[self._learner.ask()].tolist()
         recorded = self.transcript.rounds[self._rounds_told :]
         return recorded[0] if recorded else wanted
 
     def _tell(self, rows: list[int]) -> None:
         labels = self._encode(self.transcript.answers.get(row) for row in rows)
-        self._learner.tell(np.array(labels, np.int64), np.array(rows, np.int64))
+        self._learner.tell(np.array(labels, np.int64), self._places[rows])
         self._rounds_told += 1
 
     def _encode(self, names: Iterable[str | None]) -> list[int]:

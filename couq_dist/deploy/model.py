@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from couq_dist.compute.backend import Backend, Floats, to_host
 from couq_dist.compute.linear import normalise
+from couq_dist.deploy.copies import distinct_examples
 from couq_dist.deploy.space import FeatureSpace
 from couq_dist.errors import UserError
 from couq_dist.methods import Method
@@ -40,6 +41,7 @@ class Model:
     backend: Backend
     classes: tuple[str, ...]  # a class's place here is its label for the learner
     space: FeatureSpace
+    copy_radius: float  # samples within this cosine distance are near copies
     numbered: bool = False  # the names stand for integers that came from Python
     examples: Mapping[str, Sequence[Example]] = field(default_factory=dict)
 
@@ -55,20 +57,25 @@ class Model:
     ) -> Self:
         classes, codes = np.unique(np.array(names, dtype=object), return_inverse=True)
         learner = method.build(seed, backend=backend)
-        learner.fit(backend.put(vectors), codes.astype(np.int64))
-        return cls(method, learner, backend, tuple(classes), space)
+        rows, copy_radius = distinct_examples(vectors, codes)
+        learner.fit(backend.put(vectors[rows]), codes[rows])
+        return cls(method, learner, backend, tuple(classes), space, copy_radius)
 
     @classmethod
     def from_bytes(cls, content: bytes, backend: Backend) -> Self:
         method, learner, extra = load_learner(content, backend=backend)
         classes, space = tuple(extra["classes"]), FeatureSpace.model_validate(extra["space"])
         numbered = extra["numbered"] and all(re.fullmatch(r"0|-?[1-9][0-9]*", c) for c in classes)
-        return cls(method, learner, backend, classes, space, numbered)
+        return cls(method, learner, backend, classes, space, extra["copy_radius"], numbered)
 
     def to_bytes(self) -> bytes:
         """All but the examples."""
-        space = self.space.model_dump(mode="json")
-        extra = {"classes": list(self.classes), "space": space, "numbered": self.numbered}
+        extra = {
+            "classes": list(self.classes),
+            "space": self.space.model_dump(mode="json"),
+            "copy_radius": self.copy_radius,
+            "numbered": self.numbered,
+        }
         return save_learner(self.method, self.learner, extra)
 
     def __reduce__(self) -> tuple[Any, ...]:
