@@ -12,6 +12,7 @@ from couq_dist.errors import UserError
 
 Array: TypeAlias = Any  # NumPy's or CuPy's; the standard has no static type
 Ints: TypeAlias = NDArray[np.int64]
+Flags: TypeAlias = NDArray[np.bool_]
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Device: TypeAlias = Literal["cpu", "cuda"]
 

@@ -10,7 +10,7 @@ import numpy as np
 from array_api_compat import array_namespace
 from pydantic import Field
 
-from couq_dist.compute.backend import Array, Floats, Ints, blocks, to_host
+from couq_dist.compute.backend import Array, Flags, Floats, Ints, blocks, to_host
 from couq_dist.compute.coverage import Coverage, priority_sample
 from couq_dist.compute.linear import TINY, normalise, rows_by_label
 from couq_dist.compute.neighbours import nearest
@@ -35,6 +35,8 @@ _CANDIDATES = 600
 _MOST_QUERIES_A_DRAW = 2000  # bounds the kernel among the candidates
 _DISTANCE_WEIGHT = 0.25
 _COVERAGE_SHARPNESS = 4.0
+# A region is unknown if this share of it is as novel as this rate of the known samples.
+_UNKNOWN_SHARE, _UNKNOWN_RATE = 0.6, 0.2
 _WEIGHT_WHEN_SURE = 0.05  # of a candidate whose class the answers so far have settled
 _WEIGHT_WHEN_DOUBTFUL = 0.01  # of a sample that is not pseudo-labelled; it still calibrates
 
@@ -55,7 +57,7 @@ class PropagationSettings(Settings):
 
 class Propagation(Learner):
     settings_model = PropagationSettings
-    revision = 3
+    revision = 4
     detects = True
     kept = ("head", "new_classes")
     unsaved = ("_detector",)
@@ -67,7 +69,7 @@ class Propagation(Learner):
         self.memory = PrototypeMemory(settings.buffer, settings.prototypes)
         self.head = KernelHead(Space(settings.whitening), min(settings.centres, settings.buffer))
         self.new_classes = NO_ROWS
-        self._detector: KernelHead | None = None
+        self._detector: tuple[KernelHead, Array] | None = None  # with the embedded prototypes
 
     def learn_start(self, features: Array, labels: Ints) -> None:
         self._learn(Samples(normalise(features), labels, np.ones(len(labels))))
@@ -76,27 +78,39 @@ class Propagation(Learner):
         if budget and self.classes[0] < SKIP:
             # Groups without a name are forgotten, to be found again and named.
             self.memory.keep(np.flatnonzero(self.memory.labels >= 0))
-            self.head.solve(self.memory.samples, self.rng)
+            self._solve()
         unit, known = normalise(pool), PoolLabels(len(pool))
-        graph = self._graph(unit)
+        graph, best_outputs = self._graph(unit)
         isolation = graph.isolation()
+        looks_unknown = self._looks_unknown(pool, best_outputs)
+        in_unknown_region = graph.share_nearby(looks_unknown.astype(float)) > _UNKNOWN_SHARE
         if budget:
             for share in spread(budget, math.ceil(budget / _MOST_QUERIES_A_DRAW)):
                 yield from self._ask(graph, isolation, known, share)
         else:
             yield NO_ROWS
-            self._seed_groups(graph, isolation, pool, known)
-        labels = self._pseudo_label(graph, known)
+            self._seed_groups(graph, isolation, looks_unknown, in_unknown_region, known)
+        labels = self._pseudo_label(graph, in_unknown_region, known)
         self.progress = known.progress(isolation)
         self.new_classes, self.task_threshold = np.setdiff1d(labels, [SKIP, *self.classes]), 0.0
         weights = np.where(known.labels == SKIP, _WEIGHT_WHEN_DOUBTFUL, 1)
         self._learn(Samples(unit, labels, weights).rows(np.flatnonzero(labels != SKIP)))
 
-    def _graph(self, unit: Array) -> PoolGraph:
+    def _graph(self, unit: Array) -> tuple[PoolGraph, Floats]:
+        """The graph, and the head's best output for each row."""
         settings, exemplars = self.settings, self.memory.labels
         points = self.head.space.embed(array_namespace(unit).concat([self.memory.features, unit]))
-        advice = settings.head_advice * self.head.embedded_outputs(points[len(exemplars) :])
-        return PoolGraph(points, exemplars, advice, settings.neighbours, settings.expansion)
+        outputs = self.head.embedded_outputs(points[len(exemplars) :])
+        advice = settings.head_advice * outputs
+        graph = PoolGraph(points, exemplars, advice, settings.neighbours, settings.expansion)
+        return graph, to_host(outputs.max(axis=1))
+
+    def _looks_unknown(self, pool: Array, best_outputs: Floats) -> Flags:
+        """By the head's own outputs, which cost little, unless it knows its exemplars by heart."""
+        if len(self.memory.labels) < 2 * len(self.head.centres) or not self.memory.marked.any():
+            return self.novelty(pool) > self.novelty_threshold(_UNKNOWN_RATE)
+        usual = self.memory.score_marked(lambda rows: to_host(self.head.outputs(rows).max(axis=1)))
+        return best_outputs < np.quantile(usual, _UNKNOWN_RATE)
 
     def _ask(self, graph: PoolGraph, isolation: Floats, known: PoolLabels, budget: int) -> Rounds:
         """Cover the isolated part of the pool; after the first round, its doubtful part."""
@@ -118,24 +132,28 @@ class Propagation(Learner):
             self.progress = known.progress(isolation)
 
     def _seed_groups(
-        self, graph: PoolGraph, isolation: Floats, pool: Array, known: PoolLabels
+        self,
+        graph: PoolGraph,
+        isolation: Floats,
+        unknown: Flags,
+        in_unknown_region: Flags,
+        known: PoolLabels,
     ) -> None:
         """Cluster the regions where most samples look unknown, and exemplars are out of reach."""
-        unknown = self.novelty(pool) > self.novelty_threshold(0.2)
         # The fringe of a known class looks unknown too, but a walk from there meets exemplars.
         usual_escape = 1 if unknown.all() else np.median(1 - isolation[~unknown])
         is_remote = 1 - isolation < usual_escape / 2
-        rows = np.flatnonzero(is_remote & (graph.share_nearby(unknown.astype(float)) > 0.6))
+        rows = np.flatnonzero(is_remote & in_unknown_region)
         if len(rows) > self.settings.neighbours:
             points = graph.smoothed(rows)
             groups = find_groups(points, None, self.fitter, self.rng).assign(points)
             known.labels[rows] = unused_group_labels(self.classes, groups.max() + 1)[groups]
 
-    def _pseudo_label(self, graph: PoolGraph, known: PoolLabels) -> Ints:
+    def _pseudo_label(self, graph: PoolGraph, in_unknown_region: Flags, known: PoolLabels) -> Ints:
         """Label the surest share of each class in `known`; return every row's likeliest label.
 
-        Rows that hardly any label reaches get SKIP. They may be of a class that no answer named,
-        and must go on looking unknown.
+        Rows that hardly any label reaches get SKIP, as do an old class's in an unknown region.
+        They may be of a class that no answer named, and must go on looking unknown.
         """
         answered = known.labelled_rows
         classes, shares, support = graph.classify(answered, known.labels[answered])
@@ -146,6 +164,7 @@ class Propagation(Learner):
             # A new class has few seeds, so its support is far less even.
             least = self.settings.least_support / (1 if is_old else 5)
             reached = support[rows] >= least * max(np.quantile(support[rows], 0.75), TINY)
+            reached &= ~(is_old & in_unknown_region[rows])
             reached |= known.labels[rows] != SKIP
             labels[rows[~reached]], rows = SKIP, rows[reached]
             share = self.settings.old_share if is_old else self.settings.new_share
@@ -154,6 +173,9 @@ class Propagation(Learner):
 
     def _learn(self, samples: Samples) -> None:
         self.memory.absorb(samples, self.head.space, self.rng)
+        self._solve()
+
+    def _solve(self) -> None:
         self.head.solve(self.memory.samples, self.rng)
         self._detector = None
 
@@ -184,13 +206,17 @@ class Propagation(Learner):
 
         The outputs are those of a second head, which has not seen the calibration exemplars.
         """
-        prototypes = self.memory.samples.rows(np.flatnonzero(~self.memory.marked))
+        space = self.head.space
         if self._detector is None:
-            self._detector = KernelHead(self.head.space, self.head.centre_count)
-            self._detector.solve(prototypes, np.random.default_rng(self.seed))
-        points = self.head.space.embed(normalise(features))
-        cosines, _ = nearest(points, self.head.space.embed(prototypes.features), 1)
-        best = self._detector.embedded_outputs(points).max(axis=1)
+            prototypes = self.memory.samples.rows(np.flatnonzero(~self.memory.marked))
+            self._detector = (
+                KernelHead(space, self.head.centre_count),
+                space.embed(prototypes.features),
+            )
+            self._detector[0].solve(prototypes, np.random.default_rng(self.seed))
+        (detector, references), points = self._detector, space.embed(normalise(features))
+        cosines, _ = nearest(points, references, 1)
+        best = detector.embedded_outputs(points).max(axis=1)
         return to_host(1 - best + _DISTANCE_WEIGHT * (1 - cosines[:, 0]))
 
     def known_novelties(self) -> Floats:

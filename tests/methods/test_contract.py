@@ -45,6 +45,7 @@ def run_watched(trial):
 
     trial.learner.tell = watch
     trial.run()
+    del trial.learner.tell
     return asked
 
 

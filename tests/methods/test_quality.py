@@ -93,3 +93,20 @@ def test_too_few_samples_to_calibrate_do_not_make_everything_novel(size, caplog)
     learner.fit(features[start], labels[start])
     assert np.mean(learner.novelty(features) > learner.novelty_threshold(0.05)) < 0.4
     assert "too few for a false-alarm rate" in caplog.text
+
+
+def test_a_pool_of_only_new_classes_is_not_learnt_as_old_ones(shared_data):
+    features, labels = table(shared_data / "eurosat.vit_s16_dino.parquet")
+    start, pool, test = np.split(np.random.default_rng(0).permutation(27_000)[:9000], 3)
+    start, pool, test = start[labels[start] < 6], pool[labels[pool] >= 6], test[labels[test] >= 6]
+    learner = resolve("propagation").build(seed=0)
+    learner.fit(features[start], labels[start])
+
+    def caught():
+        return np.mean(learner.novelty(features[test]) > learner.novelty_threshold(0.05))
+
+    before = caught()
+    learner.begin_task(features[pool], 2)
+    while learner.in_task:
+        learner.tell(np.full(len(learner.ask()), SKIP))
+    assert caught() > 0.85 * before > 0.5
