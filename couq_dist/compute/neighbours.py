@@ -7,7 +7,7 @@ from couq_dist.compute.backend import Array, blocks
 _FOLD = 8
 
 
-def largest(values: Array, k: int) -> Array:
+def _largest(values: Array, k: int) -> Array:
     """The columns of each row's k largest values, largest first.
 
     With the columns dealt into groups, the k largest lie in the k groups with the largest
@@ -23,13 +23,13 @@ def largest(values: Array, k: int) -> Array:
     maxima = values[:, :groups]
     for start in range(groups, groups * _FOLD, groups):
         maxima = xp.maximum(maxima, values[:, start : start + groups])
-    members = largest(maxima, k)[:, :, None] + xp.arange(_FOLD) * groups
+    members = _largest(maxima, k)[:, :, None] + xp.arange(_FOLD) * groups
     rest = xp.broadcast_to(xp.arange(groups * _FOLD, width), (rows, width % _FOLD))
     columns = xp.concat([xp.reshape(members, (rows, k * _FOLD)), rest], axis=1)
-    return pick(columns, largest(pick(values, columns), k))
+    return _pick(columns, _largest(_pick(values, columns), k))
 
 
-def pick(values: Array, columns: Array) -> Array:
+def _pick(values: Array, columns: Array) -> Array:
     """Each row's values at its own `columns`."""
     xp = array_namespace(values)
     flat = columns + xp.arange(values.shape[0])[:, None] * values.shape[1]
@@ -42,6 +42,6 @@ def nearest(queries: Array, references: Array, k: int) -> tuple[Array, Array]:
     similarities, rows = [], []
     for block in blocks(queries, references.shape[0]):
         products = block @ references.T
-        rows.append(largest(products, k))
-        similarities.append(pick(products, rows[-1]))
+        rows.append(_largest(products, k))
+        similarities.append(_pick(products, rows[-1]))
     return xp.concat(similarities), xp.concat(rows)

@@ -57,7 +57,7 @@ class PropagationSettings(Settings):
 
 class Propagation(Learner):
     settings_model = PropagationSettings
-    revision = 4
+    revision = 5
     detects = True
     kept = ("head", "new_classes")
     unsaved = ("_detector",)

@@ -38,7 +38,7 @@ place_of = itemgetter(*AXES)  # tells a row's trial from all others of its run
 
 _CELLS_AT_ONCE = 2000  # bounds the rows that are held as dictionaries
 _LIBRARIES = (
-    *("couq-dist", "numpy", "scipy", "scikit-learn", "torch", "timm", "pillow"),
+    *("couq-dist", "numpy", "scipy", "scikit-learn", "faiss-cpu", "torch", "timm", "pillow"),
     *("pyarrow", "ray", "cupy-cuda13x", "cuml-cu13"),
 )
 _ARROW_TYPES: dict[Any, pa.DataType] = {
