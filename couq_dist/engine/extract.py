@@ -18,8 +18,9 @@ from couq_dist.storage import Location
 
 Place = str | os.PathLike[str]
 
-# Threads take turns at the interpreter for about 1 ms an image, and actors take 10 s to start.
-MOST_IMAGES_IN_PROCESS = 10_000
+# Actors take 10 s to start, and each holds torch. Threads take turns at the interpreter for about
+# 1 ms an image, which matters only when both images and cores are many.
+FEW_IMAGES, FEW_CORES = 10_000, 4
 
 
 def extract(
@@ -34,7 +35,7 @@ def extract(
     """Write a Parquet table of `id`, `label` and `embedding`, and return its number of rows.
 
     Only what the feature store lacks is embedded: on the cluster if there is one, and else in this
-    process, unless there are so many images that starting Ray pays.
+    process, unless there are so many images and cores that starting Ray pays.
     """
     source, backbone = Source.of(source), Backbone.model_validate(backbone).anchored(".")
     table = Location.of(output)
@@ -55,7 +56,7 @@ def extract(
                 "`image_column` to embed the images that it holds too."
             )
         progress = partial(display.embedded, backbone.title)
-        if is_embedded(address) and features.missing <= MOST_IMAGES_IN_PROCESS:
+        if is_embedded(address) and (features.missing <= FEW_IMAGES or _has_few_cores()):
             embed_missing(features, device, progress)
         elif features.missing:
             session.enter_context(ray_session(address))
@@ -63,6 +64,12 @@ def extract(
 
             extract_missing(features, device, progress)
     return features.write(table)
+
+
+def _has_few_cores() -> bool:
+    from joblib import cpu_count  # which knows a container's limit
+
+    return cpu_count() <= FEW_CORES
 
 
 def _check_output(table: Location) -> None:

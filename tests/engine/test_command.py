@@ -116,15 +116,15 @@ def test_help_imports_nothing_slow(arguments):
     assert not imported & {*HEAVY, "numpy", "pyarrow"}
 
 
-@pytest.mark.parametrize(("most", "starts_ray"), [(3, False), (2, True)])
-def test_extraction_starts_ray_only_for_many_images(tmp_path, most, starts_ray):
+@pytest.mark.parametrize(("few", "starts_ray"), [("3 0", False), ("2 999", False), ("2 0", True)])
+def test_extraction_starts_ray_only_for_many_images_and_cores(tmp_path, few, starts_ray):
     script = """
 import sys
 from couq_dist import Backbone
 from couq_dist.engine import extract
 
-most, images, weights, output = sys.argv[1:]
-extract.MOST_IMAGES_IN_PROCESS = int(most)
+few, images, weights, output = sys.argv[1:]
+extract.FEW_IMAGES, extract.FEW_CORES = map(int, few.split())
 backbone = Backbone(name="test_resnet", weights=weights)
 extract.extract(images, output, backbone, store=output + ".store", device="cpu")
 """
@@ -133,7 +133,7 @@ extract.extract(images, output, backbone, store=output + ".store", device="cpu")
         random_backbone(tmp_path),
     )
     output = tmp_path / "out.parquet"
-    _, imported = run_with_imports("-c", script, most, images, backbone.weights, output)
+    _, imported = run_with_imports("-c", script, few, images, backbone.weights, output)
     assert ("ray" in imported) == starts_ray
     expected = load_features(images, backbone, store=tmp_path / "other", device="cpu")
     assert pq.read_table(output)["embedding"].to_pylist() == expected.vectors.tolist()
