@@ -17,4 +17,5 @@ methods:
   - {name: propagation, label: no_old_pseudo_labels, old_share: 0}
   - {name: propagation, label: no_least_support, least_support: 0}
 budgets: [0.0125]
-seeds: [0, 1, 2, 3, 4]
+evaluation: validation
+seeds: [100, 101, 102, 103, 104, 105, 106, 107, 108, 109, 110, 111, 112, 113, 114]
