@@ -130,12 +130,10 @@ def _finite(record: TaskRecord | IterationRecord) -> Row:
     return {name: value if is_finite(value) else None for name, value in vars(record).items()}
 
 
-def _parquet(parts: Iterable[Sequence[Row]], schema: pa.Schema, **notes: object) -> pa.Buffer:
+def _parquet(batches: Iterable[pa.RecordBatch], schema: pa.Schema, **notes: object) -> pa.Buffer:
     stamped = schema.with_metadata({"couq_dist": json.dumps({"format": FORMAT, **notes})})
     sink = pa.BufferOutputStream()
-    with pq.ParquetWriter(sink, stamped, write_statistics=False) as writer:
-        for rows in parts:
-            writer.write_table(pa.Table.from_pylist(rows, stamped))
+    pq.write_table(pa.Table.from_batches(batches, stamped), sink, write_statistics=False)
     return sink.getvalue()
 
 
@@ -201,10 +199,12 @@ class ResultStore:
         if missing:
             manifest = self.manifest()
             notes = {"config": manifest.config, "versions": manifest.versions}
-            starts = range(0, len(manifest.cells), _CELLS_AT_ONCE)
-            groups = [manifest.cells[start : start + _CELLS_AT_ONCE] for start in starts]
-            for level in missing:
-                parts = (self.read(cells, [level])[level] for cells in groups)
+            batches: dict[Level, list[pa.RecordBatch]] = {level: [] for level in missing}
+            for start in range(0, len(manifest.cells), _CELLS_AT_ONCE):
+                cells = manifest.cells[start : start + _CELLS_AT_ONCE]
+                for level, rows in self.read(cells, missing).items():
+                    batches[level].append(pa.RecordBatch.from_pylist(rows, SCHEMAS[level]))
+            for level, parts in batches.items():
                 self._flat_file(level).write(_parquet(parts, SCHEMAS[level], **notes))
 
     def manifest(self) -> Manifest:
@@ -266,7 +266,7 @@ class ResultStore:
     def _write(self, cell: Cell, status: str, outcome: Row) -> Row:
         origin = {"cell": json.dumps(asdict(cell)), "versions": json.dumps(library_versions())}
         file = self._trial_folder / f"{cell.key}.{status}.parquet"
-        file.write(_parquet([[outcome | origin]], _STORED))
+        file.write(_parquet([pa.RecordBatch.from_pylist([outcome | origin], _STORED)], _STORED))
         return trial_row(cell, outcome)
 
 
