@@ -42,8 +42,8 @@ class Interview:
                 f"Give it a budget of {len(pool)}, or fit a model with another method."
             )
         self.model = model
-        self._pool = pool
         self._distinct, self._places = distinct_pool(pool, model.copy_radius)
+        self._pool = pool[self._distinct]
         self.transcript = transcript
         self._keep = keep
         self._replay()
@@ -90,7 +90,7 @@ class Interview:
 
     def _replay(self) -> None:
         self._learner = copy.copy(self.model).learner
-        self._learner.begin_task(self._pool[self._distinct], self.transcript.budget)
+        self._learner.begin_task(self._pool, self.transcript.budget)
         self._codes = {name: code for code, name in enumerate(self.model.classes)}
         self._rounds_told = 0
         self._advance()

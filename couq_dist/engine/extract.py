@@ -55,14 +55,15 @@ def extract(
                 f"{source.origin} holds embeddings already. Use it as it is, or set "
                 "`image_column` to embed the images that it holds too."
             )
-        progress = partial(display.embedded, backbone.title)
-        if is_embedded(address) and (features.missing <= FEW_IMAGES or _has_few_cores()):
-            embed_missing(features, device, progress)
-        elif features.missing:
-            session.enter_context(ray_session(address))
-            from couq_dist.engine.extraction import extract_missing
+        if missing := features.missing:
+            progress = partial(display.embedded, backbone.title)
+            if is_embedded(address) and (missing <= FEW_IMAGES or _has_few_cores()):
+                embed_missing(features, device, progress)
+            else:
+                session.enter_context(ray_session(address))
+                from couq_dist.engine.extraction import extract_missing
 
-            extract_missing(features, device, progress)
+                extract_missing(features, device, progress)
     return features.write(table)
 
 
