@@ -3,9 +3,8 @@
 from array_api_compat import array_namespace
 
 from couq_dist.compute.backend import Array, take
-from couq_dist.compute.index import is_large, nearest_by_index
+from couq_dist.compute.index import is_large, nearest_at_scale
 from couq_dist.compute.linear import TINY, at_least
-from couq_dist.compute.neighbours import nearest
 from couq_dist.compute.sparse import SparseRows
 
 
@@ -18,9 +17,8 @@ class Graph:
     def __init__(self, points: Array, first: int, k: int) -> None:
         xp, count = array_namespace(points), points.shape[0]
         queries = points[first:, ...]
-        search = nearest_by_index if is_large(queries) else nearest
         # The best match is the point itself, or a copy of it.
-        cosines, neighbours = (part[:, 1:] for part in search(queries, points, k + 1))
+        cosines, neighbours = (part[:, 1:] for part in nearest_at_scale(queries, points, k + 1))
         weights, ends = xp.reshape(at_least(cosines, 0) ** 3, (-1,)), xp.reshape(neighbours, (-1,))
         starts = first + xp.arange(ends.shape[0]) // neighbours.shape[1]
         self._edges = SparseRows(

@@ -7,6 +7,7 @@ import numpy as np
 from array_api_compat import is_numpy_array
 
 from couq_dist.compute.backend import Array
+from couq_dist.compute.neighbours import nearest
 
 _LARGE = 12_000
 _ROWS_A_CELL = 160  # cells keep their size as the references multiply
@@ -16,6 +17,11 @@ _CELLS_PROBED = 10
 def is_large(rows: Array) -> bool:
     """Whether these rows are on a CPU, and so many that an index pays."""
     return is_numpy_array(rows) and rows.shape[0] > _LARGE
+
+
+def nearest_at_scale(queries: Array, references: Array, k: int) -> tuple[Array, Array]:
+    """For unit rows: by the index where that pays, and else exact."""
+    return (nearest_by_index if is_large(queries) else nearest)(queries, references, k)
 
 
 def nearest_by_index(queries: Array, references: Array, k: int) -> tuple[Array, Array]:

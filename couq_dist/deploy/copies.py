@@ -10,7 +10,7 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from couq_dist.compute.backend import Floats, Ints
-from couq_dist.compute.index import is_large, nearest_by_index
+from couq_dist.compute.index import nearest_at_scale
 from couq_dist.compute.linear import normalise, rows_by_label
 from couq_dist.compute.neighbours import nearest
 
@@ -68,8 +68,7 @@ def _groups(unit: Floats, radius: float) -> Ints:
     """For each row, the first row that steps shorter than `radius` lead to."""
     firsts = active = np.arange(len(unit))
     while len(active) > 1:
-        search = nearest_by_index if is_large(unit) else nearest
-        cosines, others = search(unit, unit, _LINKS)
+        cosines, others = nearest_at_scale(unit, unit, _LINKS)
         is_link = cosines > 1 - radius
         ends = np.nonzero(is_link)[0], others[is_link]
         links = coo_array((is_link[is_link], ends), (len(unit), len(unit)))

@@ -5,10 +5,9 @@ from typing import ClassVar, Literal
 
 import numpy as np
 from array_api_compat import array_namespace
-from numpy.typing import NDArray
 from pydantic import Field
 
-from couq_dist.compute.backend import Array, Floats, Ints, to_host
+from couq_dist.compute.backend import Array, Flags, Floats, Ints, to_host
 from couq_dist.compute.fitter import Fitter
 from couq_dist.compute.linear import rows_by_label, whitening
 from couq_dist.compute.subspaces import Subspace, reconstruction_errors
@@ -72,7 +71,7 @@ class ClassModels(Stateful):
         groups = [self._space(features[rows]) for rows in rows_by_label(labels).values()]
         return Subspaces(self.fitter.subspaces(groups, variance if self.whitener is None else 0))
 
-    def start(self, features: Array, labels: Ints, rng: np.random.Generator) -> NDArray[np.bool_]:
+    def start(self, features: Array, labels: Ints, rng: np.random.Generator) -> Flags:
         if self.settings.score == "mahalanobis":
             groups = (features[rows] for rows in rows_by_label(labels).values())
             scatter = sum((own := group - group.mean(axis=0)).T @ own for group in groups)
@@ -87,7 +86,7 @@ class ClassModels(Stateful):
         """One subspace for each label, in rising order."""
         self.new = self._fit(features, labels, self.settings.new_variance)
 
-    def settle(self, features: Array, labels: Ints, rng: np.random.Generator) -> NDArray[np.bool_]:
+    def settle(self, features: Array, labels: Ints, rng: np.random.Generator) -> Flags:
         """Fit these classes for the tasks to come; return the samples held out to validate on."""
         held_out = np.zeros(len(labels), bool)
         for rows in rows_by_label(labels).values():

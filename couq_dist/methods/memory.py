@@ -5,9 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 from array_api_compat import array_namespace
-from numpy.typing import NDArray
 
-from couq_dist.compute.backend import Array, Floats, Ints
+from couq_dist.compute.backend import Array, Flags, Floats, Ints
 from couq_dist.compute.linear import balanced_rows
 from couq_dist.methods.state import Stateful
 
@@ -21,7 +20,7 @@ class Memory(Stateful):
         self.capacity = capacity
         self.features: Array = None
         self.labels: Ints = np.zeros(0, np.int64)
-        self.marked: NDArray[np.bool_] = np.zeros(0, bool)
+        self.marked: Flags = np.zeros(0, bool)
 
     def joined(self, features: Array, labels: Ints) -> tuple[Array, Ints]:
         """The exemplars, followed by these samples."""
@@ -35,7 +34,7 @@ class Memory(Stateful):
         features: Array,
         labels: Ints,
         rng: np.random.Generator,
-        marked: NDArray[np.bool_] | None = None,
+        marked: Flags | None = None,
     ) -> None:
         marked = np.zeros(len(labels), bool) if marked is None else marked
         self.marked = np.concatenate([self.marked, marked])

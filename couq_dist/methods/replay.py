@@ -2,11 +2,9 @@
 
 from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-import numpy as np
-from numpy.typing import NDArray
 from pydantic import Field
 
-from couq_dist.compute.backend import Array, Ints
+from couq_dist.compute.backend import Array, Flags, Ints
 from couq_dist.methods.heads import Head
 from couq_dist.methods.kernel_head import CENTRES, KernelHead, Space
 from couq_dist.methods.learner import Learner, PoolLabels, Rounds, Settings
@@ -51,9 +49,7 @@ class ReplayLearner(Learner):
     def learn_start(self, features: Array, labels: Ints) -> None:
         self.replay(features, labels)
 
-    def replay(
-        self, features: Array, labels: Ints, marked: NDArray[np.bool_] | None = None
-    ) -> None:
+    def replay(self, features: Array, labels: Ints, marked: Flags | None = None) -> None:
         self.head.train(*self.memory.joined(features, labels), self.rng)
         self.memory.add(features, labels, self.rng, marked)
 
