@@ -14,22 +14,30 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 
 from couq_dist.compute.backend import Backend, resolve_device
 from couq_dist.compute.fitter import Fitter
-from couq_dist.config import load_config
-from couq_dist.engine.trial_run import Inputs, clear_checkpoints, describe, limit_threads, run_trial
+from couq_dist.engine.trial_run import (
+    Inputs,
+    begin_run,
+    clear_checkpoints,
+    describe,
+    limit_threads,
+    run_trial,
+)
 from couq_dist.errors import UserError
-from couq_dist.plan import make_plan
+from couq_dist.experiment.config import load_config
+from couq_dist.experiment.plan import make_plan
+from couq_dist.results.store import ResultStore
 from couq_dist.results.text import leaderboard_text
 
 _shared = {}  # forked workers inherit the plan and the features
 
 
 def _run(index):
-    plan, trial = _shared["plan"], _shared["trials"][index]
+    plan, store, trial = _shared["plan"], _shared["store"], _shared["trials"][index]
     try:
         backend, fitter = Backend(plan.device), Fitter(plan.config.fit_library)
-        *_, row = run_trial(trial, _shared[trial.features], plan.store, backend, fitter)
+        *_, row = run_trial(trial, _shared[trial.features], store, backend, fitter)
     except Exception as error:
-        row = plan.store.write_failed(trial.cell, describe(error))
+        row = store.write_failed(trial.cell, describe(error))
     return f"{trial}: {row['error'] or 'done'}"
 
 
@@ -39,20 +47,20 @@ def run_pool(config, processes):
     # A process that has touched CUDA cannot fork, so a child looks for the card.
     with ProcessPoolExecutor(1, fork) as scout:
         device = scout.submit(resolve_device, config.device).result()
-    plan = make_plan(config, device)
+    plan = make_plan(config, device, done=ResultStore(config.output).finished())
     if any(features.missing for features in plan.pending_features):
         raise UserError("The bare pool takes embeddings. Make them with `couq extract`.")
-    plan.begin()
+    store = begin_run(plan)
     print(plan.outline(), file=sys.stderr)
     _shared.update({features.key: Inputs.load(features) for features in plan.pending_features})
-    _shared.update(plan=plan, trials=plan.pending)
+    _shared.update(plan=plan, store=store, trials=plan.pending)
     with ProcessPoolExecutor(processes, fork) as pool:
         runs = [pool.submit(_run, index) for index in range(len(plan.pending))]
         for count, run in enumerate(as_completed(runs), 1):
             print(f"{count}/{len(runs)} {run.result()}", file=sys.stderr)
-    plan.store.end()
-    clear_checkpoints(plan.store)
-    return plan.store.rows()
+    store.end()
+    clear_checkpoints(store)
+    return store.rows()
 
 
 def main():

@@ -15,9 +15,9 @@ import requests
 from PIL import Image
 from sklearn.neighbors import NearestNeighbors
 
+import couq_dist
 from benchmarks.timing import report
 from couq_dist.data.loading import load_features
-from couq_dist.deploy import workflow
 from couq_dist.deploy.estimator import OpenWorldClassifier
 from couq_dist.deploy.inputs import Input
 
@@ -84,7 +84,7 @@ def prepare(table: str, size: int, folder: Path) -> dict[str, str]:
     ids = [f"{row}.jpg" for row in pool]
     np.savez(folder / "known.npz", embedding=features.vectors[known], label=labels[known])
     np.savez(folder / "pool.npz", embedding=features.vectors[pool], id=ids)
-    workflow.fit(folder / "known.npz", folder / "model")
+    couq_dist.fit(folder / "known.npz", folder / "model")
     (folder / "images").mkdir()
     Image.fromarray(rng.integers(256, size=(480, 640, 3), dtype=np.uint8)).save(folder / "any.jpg")
     for id in ids:
@@ -104,7 +104,7 @@ def label(folder: Path, truth: dict[str, str]) -> tuple[float, list[float], floa
     with ThreadPoolExecutor(1) as server:
         began = time.perf_counter()
         run = server.submit(
-            workflow.adapt, pool, folder / "model", BUDGET, announce=address.set_result
+            couq_dist.adapt, pool, folder / "model", BUDGET, announce=address.set_result
         )
         url = wait([address, run], return_when=FIRST_COMPLETED).done.pop().result()
         state, waits = session.get(f"{url}state").json(), []

@@ -22,7 +22,7 @@ from couq_dist.data.backbone import Backbone
 from couq_dist.data.embedding.embedders import make_embedder
 from couq_dist.data.images import Address, ImageReader
 from couq_dist.data.store import FeatureStore
-from couq_dist.storage import Location
+from couq_dist.io.location import Location
 
 DISTINCT_FILES = 1024
 PASSES = 32

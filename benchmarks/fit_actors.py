@@ -9,12 +9,12 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 from benchmarks.timing import best_of, report
 from couq_dist.compute.backend import Backend
 from couq_dist.compute.fitter import Fitter
+from couq_dist.engine.cluster.resources import TrialResources
+from couq_dist.engine.cluster.startup import ray_session
 from couq_dist.engine.fit_actors import ActorFitter
-from couq_dist.engine.layout import Layout
-from couq_dist.engine.startup import ray_session
 from couq_dist.engine.trial_run import limit_threads
 
-LAYOUT = Layout(threads=2, fit_actors=2)
+LAYOUT = TrialResources(threads=2, fit_actors=2)
 CLASSES = 10
 SHAPES = [
     *((samples, 384) for samples in (30, 150, 1000, 5000)),

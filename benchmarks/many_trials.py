@@ -14,7 +14,7 @@ from benchmarks.sweep import COUQ, seconds
 from benchmarks.timing import report
 from couq_dist.engine.sweep import sweep
 from couq_dist.engine.watching import Watcher
-from couq_dist.plan import PlannedTrial
+from couq_dist.experiment.plan import PlannedTrial
 from couq_dist.results.store import Row
 
 

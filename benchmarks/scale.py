@@ -9,9 +9,9 @@ from multiprocessing import get_context
 from benchmarks.synthetic import embeddings
 from benchmarks.timing import best_of, report
 from couq_dist.compute.backend import Array, Backend, Device
-from couq_dist.data.stream import Protocol, Stream
+from couq_dist.experiment.stream import Protocol, Stream
+from couq_dist.experiment.trial import Trial
 from couq_dist.methods import resolve
-from couq_dist.trial import Trial
 
 SIZES = {"small": (100_000, 100), "large": (1_000_000, 100), "classes": (200_000, 1000)}
 

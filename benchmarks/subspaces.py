@@ -11,7 +11,7 @@ from benchmarks.timing import best_of, report
 from couq_dist.compute.backend import Backend
 from couq_dist.compute.fitter import Fitter
 from couq_dist.compute.subspaces import reconstruction_errors
-from couq_dist.methods.elemental import ElementalSettings
+from couq_dist.methods.parts.elemental import ElementalSettings
 
 VARIANCE = ElementalSettings().old_variance
 

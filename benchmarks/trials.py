@@ -12,9 +12,9 @@ from benchmarks.propagation import PEER
 from benchmarks.synthetic import embeddings
 from benchmarks.timing import report
 from couq_dist import Source, load_features
-from couq_dist.data.stream import Protocol, Stream
+from couq_dist.experiment.stream import Protocol, Stream
+from couq_dist.experiment.trial import Trial
 from couq_dist.methods import METHODS, resolve
-from couq_dist.trial import Trial
 
 
 def main(arguments: Sequence[str] = ()) -> None:

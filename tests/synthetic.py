@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from couq_dist.data.stream import Protocol, Stream
+from couq_dist.experiment.stream import Protocol, Stream
+from couq_dist.experiment.trial import Trial
 from couq_dist.methods import resolve
-from couq_dist.trial import Trial
 
 
 def classes(count=6, size=150, width=24, seed=0):

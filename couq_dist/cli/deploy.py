@@ -61,7 +61,7 @@ def fit(
 ) -> None:
     """Learn the known classes, and save them as a model."""
     from couq_dist.deploy import workflow
-    from couq_dist.results.text import printable
+    from couq_dist.io.text import printable
 
     options = dict(map(_setting, settings or []))
     with _reading(source, context) as data:
@@ -154,8 +154,8 @@ def predict(
 ) -> None:
     """Give each sample's label and novelty as CSV."""
     from couq_dist.deploy import workflow
-    from couq_dist.results.text import csv_text
-    from couq_dist.storage import Location
+    from couq_dist.io.csv import csv_text
+    from couq_dist.io.location import Location
 
     target = Location.of(output) if output else None
     if target and not target.name.lower().endswith(".csv"):
@@ -183,8 +183,8 @@ def restore(
     ] = False,
 ) -> None:
     """Go back to another version of a model. No version is deleted."""
-    from couq_dist.deploy.folder import ModelFolder
-    from couq_dist.results.text import rows_text
+    from couq_dist.deploy.versions import ModelFolder
+    from couq_dist.io.text import rows_text
 
     folder = ModelFolder(model)
     if not only_list:

@@ -43,7 +43,7 @@ def extract(
     """Embed images, and write a table of id, label and embedding."""
     from couq_dist.data.backbone import Backbone
     from couq_dist.data.source import Source
-    from couq_dist.engine import extract as engine
+    from couq_dist.engine import extraction as engine
 
     columns = {"label_column": label_column, "image_column": image_column, "id_column": id_column}
     try:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 if TYPE_CHECKING:
-    from couq_dist.engine.jobs import Cluster
+    from couq_dist.engine.jobs.client import Cluster
 
 Address = Annotated[
     str, typer.Option(metavar="URL", envvar="RAY_API_SERVER_ADDRESS", help="The dashboard's URL.")
@@ -42,7 +42,7 @@ def submit(
 
 def jobs(address: Address) -> None:
     """List a cluster's sweeps."""
-    from couq_dist.results.text import rows_text
+    from couq_dist.io.text import rows_text
 
     rows = [
         vars(job) | {"submitted": f"{job.submitted.astimezone():%Y-%m-%d %H:%M}"}
@@ -64,7 +64,7 @@ def stop(job: JobName, address: Address) -> None:
 
 
 def _cluster(address: str) -> "Cluster":
-    from couq_dist.engine.jobs import Cluster
+    from couq_dist.engine.jobs.client import Cluster
 
     return Cluster(address)
 

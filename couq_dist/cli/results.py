@@ -45,10 +45,12 @@ def results(
     status: filters.Statuses = None,
 ) -> None:
     """Show the results of a sweep, also while it runs."""
+    from couq_dist.io.csv import csv_text
+    from couq_dist.io.text import rows_text
     from couq_dist.results.leaderboard import SETTING, leaderboard, leaderboard_columns, select
     from couq_dist.results.run import Results
     from couq_dist.results.store import SCHEMAS, Level
-    from couq_dist.results.text import csv_text, leaderboard_text, rows_text
+    from couq_dist.results.text import leaderboard_text
 
     if per and group_by:
         raise UserError("--per lists rows and --group-by averages them. Give one of the two.")
@@ -69,7 +71,7 @@ def results(
     if address is None:
         rows = Results(run, **chosen).rows(level)
     elif level == "trials":
-        from couq_dist.engine.jobs import Cluster
+        from couq_dist.engine.jobs.client import Cluster
 
         rows = select(Cluster(address).results(run), chosen)
     else:

@@ -10,22 +10,22 @@ from couq_dist.compute.linear import balanced_rows, normalise, rows_by_label
 from couq_dist.compute.sparse import SparseRows
 
 
-class Samples(NamedTuple):
+class WeightedSamples(NamedTuple):
     features: Array  # (n, d)
     labels: Ints  # (n,)
     weights: Floats  # (n,) on the host: how many samples each row stands for, above 0
 
-    def rows(self, rows: Ints) -> "Samples":
-        return Samples(take(self.features, rows), self.labels[rows], self.weights[rows])
+    def rows(self, rows: Ints) -> "WeightedSamples":
+        return WeightedSamples(take(self.features, rows), self.labels[rows], self.weights[rows])
 
-    def joined(self, other: "Samples") -> "Samples":
-        return Samples(
+    def joined(self, other: "WeightedSamples") -> "WeightedSamples":
+        return WeightedSamples(
             array_namespace(self.features).concat([self.features, other.features]),
             np.concatenate([self.labels, other.labels]),
             np.concatenate([self.weights, other.weights]),
         )
 
-    def merged(self, groups: Ints) -> "Samples":
+    def merged(self, groups: Ints) -> "WeightedSamples":
         """One weighted mean for each of the `groups`, which are numbers from 0, in rising order."""
         xp = array_namespace(self.features)
         totals = np.bincount(groups, self.weights).astype(float)
@@ -37,11 +37,11 @@ class Samples(NamedTuple):
         mixing = SparseRows(
             shares, xp.asarray(codes), xp.arange(len(codes)), (len(used), len(codes))
         )
-        return Samples(mixing @ self.features, labels, totals[used])
+        return WeightedSamples(mixing @ self.features, labels, totals[used])
 
 
 def group_within_classes(
-    samples: Samples, limit: int, steps: int, rng: np.random.Generator
+    samples: WeightedSamples, limit: int, steps: int, rng: np.random.Generator
 ) -> Ints:
     """Each unit sample's group, by spherical K-means in its class, with `limit` groups in all.
 

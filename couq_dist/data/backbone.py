@@ -1,13 +1,13 @@
 """Which network embeds the images, and everything about it that decides an embedding."""
 
-import os
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from couq_dist.data.source import anchored
 from couq_dist.errors import UserError
-from couq_dist.storage import content_key
+from couq_dist.io.keys import content_key
+from couq_dist.io.location import Place
 
 REVISION = 2  # Raise it when a change to decoding or embedding changes the embeddings.
 
@@ -41,7 +41,7 @@ class Backbone(BaseModel):
         """Its name in results."""
         return self.label or self.name
 
-    def anchored(self, folder: str | os.PathLike[str]) -> Self:
+    def anchored(self, folder: Place) -> Self:
         """The same backbone, with relative paths taken from `folder`."""
         name = self.name
         if name.startswith(LOCAL_DIR):

@@ -6,17 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pyarrow as pa
 import xxhash
 
-from couq_dist.data import files, parquet
 from couq_dist.errors import UserError
-from couq_dist.storage import Location, content_key
+from couq_dist.io import files, parquet
+from couq_dist.io.keys import content_key, digest
+from couq_dist.io.location import Location
 
-DIGEST_BYTES = 16
 _READERS = 16
 _SMALL_FILE = 2**18
-
-
-def digest(content: bytes) -> bytes:
-    return xxhash.xxh3_128_digest(content)
 
 
 def file_digest(file: Location) -> bytes:

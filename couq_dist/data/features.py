@@ -1,7 +1,6 @@
 """A data set's embeddings: as a handle that is quick to open, and as arrays in memory."""
 
 import json
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -13,17 +12,17 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from PIL import Image
 
-from couq_dist.data import parquet
 from couq_dist.data.backbone import Recipe
 from couq_dist.data.decoding import UnreadableImage, decode
-from couq_dist.data.digests import digest
 from couq_dist.data.images import Address, ImageSet, report_unreadable
-from couq_dist.data.layouts.tables import Table
-from couq_dist.data.parquet import Vectors
 from couq_dist.data.samples import Samples
+from couq_dist.data.sources.tables import Table
 from couq_dist.data.store import Embedded, FeatureStore
 from couq_dist.errors import UserError
-from couq_dist.storage import Location, content_key
+from couq_dist.io import parquet
+from couq_dist.io.keys import content_key, digest
+from couq_dist.io.location import Location, Place
+from couq_dist.io.parquet import Vectors
 
 Progress = Callable[[int, int], None]
 """Called with the number of images done, and the number to do."""
@@ -93,7 +92,7 @@ class FeatureSet(ABC):
             start += len(block)
         return Features(samples, vectors, self.key, self.recipe, unreadable)
 
-    def write(self, path: str | os.PathLike[str] | Location) -> int:
+    def write(self, path: Place | Location) -> int:
         """Save a table that is a data set by itself, a block at a time. Returns its length."""
         samples, blocks, _ = self._read()
         texts: dict[str, Sequence[str | None]] = {"id": samples.ids, "label": samples.labels}
@@ -140,7 +139,7 @@ class ImageFeatures(FeatureSet):
 
     def __init__(self, images: ImageSet, recipe: Recipe, store: FeatureStore) -> None:
         self.images = images
-        self._shelf = store.shelf(recipe)
+        self._cache = store.cache(recipe)
         self._digests = images.digests(store.memo)
         if all(isinstance(found, str) for found in self._digests):
             raise UserError(
@@ -157,12 +156,12 @@ class ImageFeatures(FeatureSet):
 
     def pending(self) -> list[Address]:
         """One address for each distinct image that the store has not seen."""
-        refused = self._shelf.unreadable()
+        refused = self._cache.unreadable()
         first: dict[bytes, Address] = {}
         for found, address in zip(self._digests, self.images.addresses, strict=True):
             if isinstance(found, bytes) and found not in refused:
                 first.setdefault(found, address)
-        is_new = self._shelf.find(list(first)).shard_of < 0
+        is_new = self._cache.find(list(first)).shard_of < 0
         return [address for address, new in zip(first.values(), is_new, strict=True) if new]
 
     def keep(self, results: Iterator[Embedded], total: int, progress: Progress | None) -> None:
@@ -178,7 +177,7 @@ class ImageFeatures(FeatureSet):
 
         if progress:
             progress(0, total)
-        self._shelf.keep(counted())
+        self._cache.keep(counted())
         if changed := self.pending():
             raise UserError(
                 f"{self.samples.origin}: {changed[0].file!r} changed while it was being read, or "
@@ -203,14 +202,14 @@ class ImageFeatures(FeatureSet):
         return {name: reason for name, reason in zip(ids, reasons, strict=True) if reason}
 
     def _read(self) -> tuple[Samples, Iterator[Vectors], dict[str, str]]:
-        unreadable = self._unreadable(self._shelf.unreadable())
+        unreadable = self._unreadable(self._cache.unreadable())
         report_unreadable(self.samples, unreadable)
         readable = {
             row: found
             for row, found in enumerate(self._digests)
             if isinstance(found, bytes) and self.samples.ids[row] not in unreadable
         }
-        places = self._shelf.find(list(readable.values()))
-        if absent := int((places.shard_of < 0).sum()):
+        stored = self._cache.find(list(readable.values()))
+        if absent := int((stored.shard_of < 0).sum()):
             raise RuntimeError(f"{self.samples.origin}: {absent:,} images are not embedded yet.")
-        return self.samples.take(list(readable)), places.vectors(), unreadable
+        return self.samples.take(list(readable)), stored.vectors(), unreadable

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from couq_dist.data import files, parquet
-from couq_dist.data.digests import DIGEST_BYTES, DigestMemo, digest
+from couq_dist.data.digests import DigestMemo
 from couq_dist.data.samples import Samples
 from couq_dist.errors import UserError
-from couq_dist.storage import Location
+from couq_dist.io import files, parquet
+from couq_dist.io.keys import DIGEST_BYTES, digest
+from couq_dist.io.location import Location
 
 logger = logging.getLogger(__name__)
 

@@ -1,24 +1,22 @@
 """From a source to its features, without Ray."""
 
-import os
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Literal
 
 from couq_dist.compute.backend import Device, resolve_device
-from couq_dist.data import decoding, files
+from couq_dist.data import decoding
 from couq_dist.data.backbone import DEFAULT_BACKBONE, Backbone
-from couq_dist.data.builtin import open_builtin
 from couq_dist.data.features import Features, FeatureSet, ImageFeatures, Progress, TableFeatures
 from couq_dist.data.images import ImageSet
-from couq_dist.data.layouts import archives, folders, manifests, shards
-from couq_dist.data.layouts.tables import Table
 from couq_dist.data.source import Source
+from couq_dist.data.sources import archives, folders, manifests, shards
+from couq_dist.data.sources.builtin import open_builtin
+from couq_dist.data.sources.tables import Table
 from couq_dist.data.store import Embedded, FeatureStore
 from couq_dist.errors import UserError
-from couq_dist.storage import Location
-
-Place = str | os.PathLike[str]
+from couq_dist.io import files
+from couq_dist.io.location import Location, Place
 
 
 def open_features(

@@ -6,13 +6,15 @@ from typing import Any, ClassVar, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, PositiveInt, model_validator
 
+from couq_dist.io.location import Place
+
 Builtin = Literal[
     "digits", "eurosat", "cifar100", "cifar100_fine", "places", "plants", "imagenet21k_ood"
 ]
 BUILTINS: tuple[Builtin, ...] = get_args(Builtin)
 
 
-def anchored(place: str, folder: str | os.PathLike[str]) -> str:
+def anchored(place: str, folder: Place) -> str:
     """A URI as it is, or a path made absolute by taking it from `folder`."""
     return place if "://" in place else str(Path(folder, Path(place).expanduser()).absolute())
 
@@ -44,7 +46,7 @@ class Source(BaseModel):
         return self
 
     @classmethod
-    def of(cls, source: "str | os.PathLike[str] | Source", **fields: Any) -> "Source":
+    def of(cls, source: "Place | Source", **fields: Any) -> "Source":
         """A path, a URI, or the name of a built-in data set where no file has that name."""
         if isinstance(source, Source):
             return source.model_copy(update=fields)
@@ -52,7 +54,7 @@ class Source(BaseModel):
             return cls.model_validate({"builtin": source, **fields})
         return cls(path=anchored(os.fspath(source), "."), **fields)
 
-    def anchored(self, folder: str | os.PathLike[str]) -> Self:
+    def anchored(self, folder: Place) -> Self:
         """The same source, with a relative path taken from `folder`."""
         return self.model_copy(update={"path": self.path and anchored(self.path, folder)})
 

@@ -22,12 +22,13 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from couq_dist.data import files, parquet
 from couq_dist.data.backbone import HUB, LOCAL_DIR, REVISION, Backbone, Recipe
-from couq_dist.data.digests import DIGEST_BYTES, DigestMemo
-from couq_dist.data.parquet import Vectors
+from couq_dist.data.digests import DigestMemo
 from couq_dist.errors import UserError
-from couq_dist.storage import Location, content_key
+from couq_dist.io import files, parquet
+from couq_dist.io.keys import DIGEST_BYTES, content_key
+from couq_dist.io.location import Location, Place
+from couq_dist.io.parquet import Vectors
 
 _DIGEST = pa.binary(DIGEST_BYTES)
 _SHARD_BYTES = 2**24
@@ -54,7 +55,7 @@ class FeatureStore:
     root: Location
 
     @classmethod
-    def at(cls, place: str | os.PathLike[str] | Location | None) -> "FeatureStore":
+    def at(cls, place: Place | Location | None) -> "FeatureStore":
         return cls(Location.of(place or cache_folder()))
 
     @property
@@ -87,8 +88,10 @@ class FeatureStore:
             return None
         return self.memo.of_all(folder, files.walk(folder))
 
-    def shelf(self, recipe: Recipe) -> "Shelf":
-        return Shelf(self.root / "embeddings" / recipe.key, self.root / "unreadable" / recipe.key)
+    def cache(self, recipe: Recipe) -> "EmbeddingCache":
+        return EmbeddingCache(
+            self.root / "embeddings" / recipe.key, self.root / "unreadable" / recipe.key
+        )
 
 
 def _hub_snapshot(name: str) -> str:
@@ -107,7 +110,7 @@ def _hub_snapshot(name: str) -> str:
 
 
 @dataclass(frozen=True)
-class Shelf:
+class EmbeddingCache:
     """What one recipe has made of the images that it has seen."""
 
     embeddings: Location
@@ -120,7 +123,7 @@ class Shelf:
             reasons.update(zip(stored["digest"], stored["reason"], strict=True))
         return reasons
 
-    def find(self, digests: Sequence[bytes]) -> "Places":
+    def find(self, digests: Sequence[bytes]) -> "ShardRows":
         wanted = np.array(digests, dtype=f"S{DIGEST_BYTES}")
         distinct, inverse = np.unique(wanted, return_inverse=True)
         shard_of, row_of = np.full((2, len(distinct)), -1)
@@ -134,7 +137,7 @@ class Shelf:
             shard_of[nearest[rows]], row_of[nearest[rows]] = number, rows
             if shard_of.min() >= 0:
                 break
-        return Places(shards, shard_of[inverse], row_of[inverse])
+        return ShardRows(shards, shard_of[inverse], row_of[inverse])
 
     def keep(self, results: Iterator[Embedded]) -> None:
         """Store results as they come, also those that came before an error or Ctrl-C."""
@@ -165,7 +168,7 @@ class Shelf:
 
 
 @dataclass(frozen=True)
-class Places:
+class ShardRows:
     """Where some images' embeddings lie. The shard of one that is not stored is -1."""
 
     shards: list[Location]

@@ -1,6 +1,5 @@
 """Deployment on arrays, in scikit-learn's manner."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral
@@ -14,10 +13,11 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from couq_dist.compute.backend import Backend, Floats, resolve_device
-from couq_dist.deploy.folder import ModelFolder
-from couq_dist.deploy.interview import Interview, Transcript
+from couq_dist.deploy.labelling.interview import Interview, Transcript
 from couq_dist.deploy.model import FALSE_ALARM_RATE, DeviceChoice, Model, Vectors
 from couq_dist.deploy.space import FeatureSpace
+from couq_dist.deploy.versions import ModelFolder
+from couq_dist.io.location import Place
 from couq_dist.methods import resolve
 
 Labeller = Callable[[NDArray[np.int64]], Sequence[Any]]
@@ -122,13 +122,13 @@ class OpenWorldClassifier(ClassifierMixin, BaseEstimator):
         vectors = self._vectors(X)
         return self.model_.is_novel(vectors, self.false_alarm_rate)
 
-    def save(self, folder: str | os.PathLike[str]) -> int:
+    def save(self, folder: Place) -> int:
         """Add this model to a model folder, as `couq fit` does, and return its version."""
         check_is_fitted(self)
         return ModelFolder(folder).save(self.model_, "saved from Python").number
 
     @classmethod
-    def load(cls, folder: str | os.PathLike[str], device: DeviceChoice = "auto") -> Self:
+    def load(cls, folder: Place, device: DeviceChoice = "auto") -> Self:
         """The current version in a model folder."""
         model = ModelFolder(folder).load(Backend(resolve_device(device)))
         settings = model.method.settings.model_dump()

@@ -1,6 +1,6 @@
 """From a user's source to a pool of features that suit the model."""
 
-import os
+import logging
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -9,11 +9,13 @@ from couq_dist.data.backbone import DEFAULT_BACKBONE, Backbone
 from couq_dist.data.features import Features, FeatureSet
 from couq_dist.data.loading import embed_missing, open_features
 from couq_dist.data.source import Source
+from couq_dist.deploy.model import Model
 from couq_dist.deploy.pool import Pool
 from couq_dist.deploy.space import FeatureSpace
 from couq_dist.errors import UserError
+from couq_dist.io.location import Place
 
-Place = str | os.PathLike[str]
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -78,3 +80,17 @@ class Input:
                 f"{table.samples.ids[0]!r} must be an image's path below that folder."
             )
         return pictures
+
+
+Given = Place | Source | Input
+
+
+def read_for(source: Given, model: Model) -> tuple[Pool, list[str]]:
+    """The source in the model's feature space, and the ids of its unreadable images."""
+    pool, features, space = Input.of(source).read(model.backend.device, model.space)
+    if not (space.key and model.space.key):
+        # Nothing vouches for these features, and another backbone's all look novel.
+        sample = pool.vectors[:: len(pool.ids) // 500 + 1]
+        if model.is_novel(sample).all():
+            log.warning("All of %s looks novel. Is it from the model's backbone?", pool.name)
+    return pool, list(features.unreadable)

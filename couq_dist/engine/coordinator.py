@@ -13,21 +13,21 @@ from ray.exceptions import RayError, RaySystemError, RayTaskError
 
 from couq_dist.compute.backend import Backend, Device
 from couq_dist.compute.fitter import Fitter, Library
+from couq_dist.engine.cluster.resources import TrialResources
 from couq_dist.engine.fit_actors import ActorFitter
-from couq_dist.engine.layout import Layout
 from couq_dist.engine.trial_run import Record, describe, limit_threads, run_trial
-from couq_dist.plan import PlannedTrial
-from couq_dist.results.records import IterationRecord
+from couq_dist.experiment.plan import PlannedTrial
+from couq_dist.experiment.records import IterationRecord
+from couq_dist.io.location import StorageError
+from couq_dist.methods.user_code import UserCode, make_importable
 from couq_dist.results.store import ResultStore, Row
-from couq_dist.storage import StorageError
-from couq_dist.user_code import UserCode, make_importable
 
 # A report costs a round trip to the driver, during which the trial stands still.
 _SECONDS_BETWEEN_REPORTS = 2.0
 
 
 @dataclass(frozen=True)
-class Work:
+class PendingTrials:
     """All that a sweep's coordinators share. A trial's Tune config holds an index into `trials`."""
 
     store: ResultStore
@@ -35,16 +35,16 @@ class Work:
     library: Library
     trials: Sequence[PlannedTrial]
     inputs: Mapping[str, "ray.ObjectRef[Any]"]  # both by the key of the features
-    layouts: Mapping[str, Layout]
+    allotments: Mapping[str, TrialResources]
 
 
 @dataclass(frozen=True)
-class Shared:
+class SweepRefs:
     """The part of a trial's Tune config that is the same for the whole sweep."""
 
     sweep: str
     code: "ray.ObjectRef[Sequence[UserCode]]"
-    work: "ray.ObjectRef[Work]"
+    work: "ray.ObjectRef[PendingTrials]"
 
     def __deepcopy__(self, _: object) -> Self:
         return self  # copying a reference would pin the features for as long as Ray is connected
@@ -70,16 +70,16 @@ class Coordinator(tune.Trainable):
         return f"coordinator of {self.config['shared'].sweep}"
 
     def setup(self, config: dict[str, Any]) -> None:
-        self._layout: Layout | None = None
+        self._resources: TrialResources | None = None
         self._mistake = self._load_work(config["shared"])
         self.reset_config(config)
 
-    def _load_work(self, shared: Shared) -> str | None:
+    def _load_work(self, shared: SweepRefs) -> str | None:
         """Returns what keeps this node from doing it, if anything."""
         worker = f"the worker at {ray.util.get_node_ip_address()}"
         make_importable(ray.get(shared.code))  # before `work`, which refers to its classes
         try:
-            self._work: Work = ray.get(shared.work)
+            self._work: PendingTrials = ray.get(shared.work)
         except RaySystemError as error:
             return f"methods: {worker} cannot import them: {error.client_exc}. Install it there."
         if not (self._work.store.location / "run.json").exists():
@@ -114,20 +114,20 @@ class Coordinator(tune.Trainable):
                 if time.monotonic() > deadline:
                     break
         except (Exception, SystemExit) as error:
-            if _may_pass(error):
+            if _is_transient(error):
                 raise
             return Report(records, self._work.store.write_failed(self._trial.cell, describe(error)))
         return Report(records)
 
     def _run(self) -> Iterator[Record | Row]:
         work, trial = self._work, self._trial
-        backend, layout = Backend(work.device), work.layouts[trial.features]
-        if layout != self._layout:
-            self._layout = layout
-            limit_threads(layout.threads)
+        backend, resources = Backend(work.device), work.allotments[trial.features]
+        if resources != self._resources:
+            self._resources = resources
+            limit_threads(resources.threads)
             self._fitter = (
-                ActorFitter(self.config["shared"].sweep, layout, backend, work.library)
-                if layout.fit_actors
+                ActorFitter(self.config["shared"].sweep, resources, backend, work.library)
+                if resources.fit_actors
                 else Fitter(work.library)
             )
         if isinstance(self._fitter, ActorFitter):
@@ -136,7 +136,7 @@ class Coordinator(tune.Trainable):
         yield from run_trial(trial, inputs, work.store, backend, self._fitter)
 
 
-def _may_pass(error: BaseException) -> bool:
+def _is_transient(error: BaseException) -> bool:
     """Whether the fault lies with an actor, a node or the storage, and not with the trial."""
     lost = isinstance(error, RayError) and not isinstance(error, RayTaskError)
     return lost or isinstance(error, StorageError)

@@ -11,7 +11,11 @@ from ray.util.scheduling_strategies import PlacementGroupSchedulingStrategy
 
 from couq_dist.compute.backend import Backend, Device, to_host
 from couq_dist.compute.fitter import Fitter, Library
-from couq_dist.engine.layout import ACTORS_PAY_FROM_KMEANS_ROWS, ACTORS_PAY_FROM_PCA_ORDER, Layout
+from couq_dist.engine.cluster.resources import (
+    ACTORS_PAY_FROM_KMEANS_ROWS,
+    ACTORS_PAY_FROM_PCA_ORDER,
+    TrialResources,
+)
 from couq_dist.engine.trial_run import limit_threads
 
 
@@ -44,22 +48,24 @@ class FitActor:
 class ActorFitter(Fitter):
     """Deals the items of each call out to actors in the trial's placement group."""
 
-    def __init__(self, sweep: str, layout: Layout, backend: Backend, library: Library) -> None:
+    def __init__(
+        self, sweep: str, resources: TrialResources, backend: Backend, library: Library
+    ) -> None:
         super().__init__(library)
         self.trial = ""  # names the tasks in Ray's dashboard
-        self._sweep, self._layout, self._backend = sweep, layout, backend
+        self._sweep, self._resources, self._backend = sweep, resources, backend
 
     @cached_property
     def _actors(self) -> list[Any]:
         """Started at the first call that needs them, which many methods never make."""
-        return [self._start(index) for index in range(self._layout.fit_actors)]
+        return [self._start(index) for index in range(self._resources.fit_actors)]
 
     def _start(self, index: int) -> Any:
         group: Any = ray.util.get_current_placement_group()
-        bundle = max(0, index + 1 - self._layout.fit_actors_at_home)
+        bundle = max(0, index + 1 - self._resources.fit_actors_at_home)
         placed = FitActor.options(  # type: ignore[attr-defined]
             num_cpus=1 if bundle else 0,
-            num_gpus=self._layout.gpu,
+            num_gpus=self._resources.gpu,
             scheduling_strategy=PlacementGroupSchedulingStrategy(group, bundle),
         )
         title = f"fit actor {index + 1} of {self._sweep}"
@@ -79,7 +85,7 @@ class ActorFitter(Fitter):
 
     def _pays(self, sizes: Sequence[int], threshold: int) -> bool:
         """Two fits at least, or there is nothing to do side by side."""
-        return sum(size >= threshold or not self._layout.only_large_fits for size in sizes) >= 2
+        return sum(size >= threshold or not self._resources.only_large_fits for size in sizes) >= 2
 
     def _deal(
         self, method: str, items: Sequence[Any], costs: Sequence[int], *shared: Any

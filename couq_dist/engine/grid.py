@@ -5,16 +5,17 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import ray
 
-from couq_dist.engine import capacity
-from couq_dist.engine.coordinator import Coordinator, Report, Shared, Work
-from couq_dist.engine.layout import Layout
-from couq_dist.engine.placement import layout_for
+from couq_dist.engine.cluster import capacity
+from couq_dist.engine.cluster.placement import resources_for
+from couq_dist.engine.cluster.resources import TrialResources
+from couq_dist.engine.coordinator import Coordinator, PendingTrials, Report, SweepRefs
 from couq_dist.engine.trial_run import Inputs
 from couq_dist.engine.tuning import Lost, controlling
 from couq_dist.engine.watching import Watcher
 from couq_dist.errors import UserError
-from couq_dist.plan import Plan, PlannedTrial
-from couq_dist.results.store import AXES
+from couq_dist.experiment.plan import Plan, PlannedTrial
+from couq_dist.experiment.records import AXES
+from couq_dist.results.store import ResultStore
 
 ATTEMPTS = 5
 
@@ -36,27 +37,34 @@ def run_grid(plan: Plan, watchers: Sequence[Watcher]) -> None:
                     watcher.finished(cell, report.row | place)
 
 
-def _share_out(plan: Plan) -> Work:
+def _share_out(plan: Plan) -> PendingTrials:
     """Put each feature matrix in the object store once. A node then holds one copy of it."""
-    inputs, layouts = {}, {}
+    inputs, allotments = {}, {}
     for feature_set in plan.pending_features:
         loaded = Inputs.load(feature_set)
-        layouts[feature_set.key] = layout_for(plan, loaded.vectors.shape)
+        allotments[feature_set.key] = resources_for(plan, loaded.vectors.shape)
         inputs[feature_set.key] = ray.put(loaded)
         del loaded  # before the next is read
-    return Work(plan.store, plan.device, plan.config.fit_library, plan.pending, inputs, layouts)
+    return PendingTrials(
+        ResultStore(plan.config.output),
+        plan.device,
+        plan.config.fit_library,
+        plan.pending,
+        inputs,
+        allotments,
+    )
 
 
-def _reports(plan: Plan, work: Work) -> Iterator[tuple[PlannedTrial, Report]]:
-    shared = Shared(plan.config.name, ray.put(plan.code), ray.put(work))
+def _reports(plan: Plan, work: PendingTrials) -> Iterator[tuple[PlannedTrial, Report]]:
+    shared = SweepRefs(plan.config.name, ray.put(plan.code), ray.put(work))
     queue, attempts = deque(range(len(work.trials))), Counter[int]()
     # Enough trials wait to refill every slot, and so to make an autoscaler grow.
-    slots = _most_at_once(work.layouts.values())
+    slots = _most_at_once(work.allotments.values())
     with controlling(Coordinator) as controller:
         while queue or not controller.is_finished():
             while queue and controller.waiting < slots:
                 trial = work.trials[index := queue.popleft()]
-                bundles = work.layouts[trial.features].bundles()
+                bundles = work.allotments[trial.features].bundles()
                 controller.submit(
                     str(trial), {"trial": index, "bundles": bundles, "shared": shared}
                 )
@@ -70,9 +78,9 @@ def _reports(plan: Plan, work: Work) -> Iterator[tuple[PlannedTrial, Report]]:
                     queue.appendleft(index)
                 else:
                     error = f"Its worker or storage failed {ATTEMPTS} times.\n\n{report.log}"
-                    yield trial, Report(row=plan.store.write_failed(trial.cell, error))
+                    yield trial, Report(row=work.store.write_failed(trial.cell, error))
 
 
-def _most_at_once(layouts: Iterable[Layout]) -> int:
-    cores = min(sum(bundle["CPU"] for bundle in layout.bundles()) for layout in layouts)
+def _most_at_once(allotments: Iterable[TrialResources]) -> int:
+    cores = min(sum(bundle["CPU"] for bundle in resources.bundles()) for resources in allotments)
     return max(1, int(capacity.most("CPU") / cores))

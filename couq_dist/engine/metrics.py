@@ -5,10 +5,10 @@ from typing import Any
 
 from ray.util.metrics import Gauge
 
-from couq_dist.engine.standings import Standings
-from couq_dist.plan import Plan, PlannedTrial
+from couq_dist.engine.publishing import PeriodicPublisher
+from couq_dist.experiment.plan import Plan, PlannedTrial
+from couq_dist.experiment.records import IterationRecord, TaskRecord
 from couq_dist.results.leaderboard import SETTING, STATUSES, leaderboard
-from couq_dist.results.records import IterationRecord, TaskRecord
 from couq_dist.results.store import Row
 
 _SCORES = ("auroc", "accuracy")
@@ -23,7 +23,7 @@ _GAUGES = {
 }
 
 
-class Metrics(Standings):
+class Metrics(PeriodicPublisher):
     """Ray forgets a gauge that is not set again, so all are set at each tick."""
 
     def __init__(self) -> None:

@@ -8,10 +8,10 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
 
 from couq_dist.engine.watching import Watcher
-from couq_dist.plan import Plan, PlannedTrial
-from couq_dist.results.records import IterationRecord, TaskRecord
+from couq_dist.experiment.plan import Plan, PlannedTrial
+from couq_dist.experiment.records import IterationRecord, TaskRecord
+from couq_dist.io.text import printable
 from couq_dist.results.store import Row
-from couq_dist.results.text import printable
 
 _SECONDS_BETWEEN_LINES = 10
 _SECONDS_TO_ESTIMATE = 5

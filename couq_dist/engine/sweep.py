@@ -1,27 +1,27 @@
 """A sweep from end to end: check the grid, extract what is missing, and run what is left."""
 
-import os
 from collections.abc import Sequence
 from contextlib import ExitStack
 from functools import partial
 from importlib import import_module
 
 from couq_dist.compute.backend import resolve_device
-from couq_dist.config import ConfigLike, SweepConfig, load_config
-from couq_dist.data.builtin import may_download
+from couq_dist.data.sources.builtin import may_download
+from couq_dist.engine.cluster.startup import is_embedded, ray_session
 from couq_dist.engine.progress import ProgressDisplay
-from couq_dist.engine.startup import is_embedded, ray_session
-from couq_dist.engine.trial_run import clear_checkpoints
+from couq_dist.engine.trial_run import begin_run, clear_checkpoints
 from couq_dist.engine.watching import Watcher
-from couq_dist.plan import Plan, blaming, make_plan
+from couq_dist.experiment.config import ConfigLike, SweepConfig, load_config
+from couq_dist.experiment.plan import Plan, errors_located, make_plan
+from couq_dist.io.location import Location, Place
 from couq_dist.results.run import Results
-from couq_dist.storage import Location
+from couq_dist.results.store import ResultStore
 
 
 def sweep(
     config: ConfigLike,
     *,
-    output: str | os.PathLike[str] | None = None,
+    output: Place | None = None,
     address: str | None = None,
     overrides: Sequence[str] = (),
     progress: bool = True,
@@ -42,7 +42,7 @@ def sweep(
 def plan_sweep(
     config: ConfigLike,
     *,
-    output: str | os.PathLike[str] | None = None,
+    output: Place | None = None,
     address: str | None = None,
     overrides: Sequence[str] = (),
 ) -> Plan:
@@ -58,7 +58,7 @@ def run_sweep(
     on_a_cluster = not is_embedded(address)
     with ExitStack() as session:
         plan = _plan(config, address, session, watchers)
-        plan.begin()
+        store = begin_run(plan)
         if on_a_cluster:
             from couq_dist.engine.metrics import Metrics
 
@@ -68,10 +68,10 @@ def run_sweep(
         if plan.pending:
             _enter_ray(config, address, session)
             _run(plan, watchers)
-    plan.store.end()
-    if plan.store.finished() >= {trial.key for trial in plan.trials}:
-        clear_checkpoints(plan.store)
-    return Results(plan.store.location)
+    store.end()
+    if store.finished() >= {trial.key for trial in plan.trials}:
+        clear_checkpoints(store)
+    return Results(store.location)
 
 
 def _enter_ray(config: SweepConfig, address: str | None, session: ExitStack) -> None:
@@ -84,29 +84,31 @@ def _plan(
     config: SweepConfig, address: str | None, session: ExitStack, watchers: Sequence[Watcher] = ()
 ) -> Plan:
     """Only a cluster is asked what it has: on this machine, a finished sweep starts no Ray."""
-    output = Location.of(config.output)
+    output, done = Location.of(config.output), ResultStore(config.output).finished()
     shared_store = config.feature_store or str(output / "features")
     if is_embedded(address):
-        with blaming(config):
+        with errors_located(config):
             device = resolve_device(config.device)
-        return make_plan(config, device, config.feature_store if output.is_local else shared_store)
+        return make_plan(
+            config, device, config.feature_store if output.is_local else shared_store, done
+        )
 
-    from couq_dist.engine import placement
+    from couq_dist.engine.cluster import placement
 
     _enter_ray(config, address, session)
-    plan = make_plan(config, placement.declared_device(config), shared_store)
+    plan = make_plan(config, placement.declared_device(config), shared_store, done)
     if plan.pending:
         placement.require_room(plan)
     for watcher in watchers:
         watcher.checked()
     if plan.pending and (device := placement.usable_device(plan)) != plan.device:
-        return make_plan(config, device, shared_store)
+        return make_plan(config, device, shared_store, done)
     return plan
 
 
 def _run(plan: Plan, watchers: Sequence[Watcher]) -> None:
+    from couq_dist.engine.cluster.placement import require_room
     from couq_dist.engine.grid import run_grid
-    from couq_dist.engine.placement import require_room
 
     def embedded(what: str, done: int, total: int) -> None:
         for watcher in watchers:
@@ -115,7 +117,7 @@ def _run(plan: Plan, watchers: Sequence[Watcher]) -> None:
     require_room(plan)
     for feature_set in plan.pending_features:
         if feature_set.missing:
-            from couq_dist.engine.extraction import extract_missing
+            from couq_dist.engine.embedding_actors import extract_missing
 
             extract_missing(feature_set, plan.device, partial(embedded, plan.title(feature_set)))
     run_grid(plan, watchers)

@@ -14,14 +14,15 @@ from threadpoolctl import threadpool_limits
 from couq_dist.compute.backend import Backend
 from couq_dist.compute.fitter import Fitter
 from couq_dist.data.features import FeatureSet
-from couq_dist.data.stream import Stream
 from couq_dist.errors import UserError
+from couq_dist.experiment.plan import Plan, PlannedTrial, errors_located
+from couq_dist.experiment.records import IterationRecord, TaskRecord
+from couq_dist.experiment.stream import Stream
+from couq_dist.experiment.trial import Trial
+from couq_dist.io.keys import content_key
+from couq_dist.io.location import Location
 from couq_dist.methods.saved import UnsavedState
-from couq_dist.plan import PlannedTrial
-from couq_dist.results.records import IterationRecord, TaskRecord
 from couq_dist.results.store import ResultStore, Row
-from couq_dist.storage import Location, content_key
-from couq_dist.trial import Trial
 
 Record = TaskRecord | IterationRecord
 
@@ -98,3 +99,11 @@ def clear_checkpoints(store: ResultStore) -> None:
 
 def _checkpoint(store: ResultStore, key: str) -> Location:
     return store.location / "checkpoints" / f"{key}{_SUFFIX}"
+
+
+def begin_run(plan: Plan) -> ResultStore:
+    """The store of the plan's output, with this grid as its current one."""
+    config, store = plan.config, ResultStore(plan.config.output)
+    with errors_located(config, "output"):
+        store.begin(config.name, config.model_dump(mode="json"), [t.cell for t in plan.trials])
+    return store

@@ -21,7 +21,7 @@ from ray.tune.execution.tune_controller import TuneController
 from ray.tune.experiment import Trial
 from ray.tune.search import BasicVariantGenerator
 
-from couq_dist.engine.startup import replaced
+from couq_dist.engine.cluster.startup import replaced
 
 _COLOURS = re.compile(r"\x1b\[\d+m")
 

@@ -1,7 +1,7 @@
 """How a sweep tells the progress display, the metrics and a job's log what is happening."""
 
-from couq_dist.plan import Plan, PlannedTrial
-from couq_dist.results.records import IterationRecord, TaskRecord
+from couq_dist.experiment.plan import Plan, PlannedTrial
+from couq_dist.experiment.records import IterationRecord, TaskRecord
 from couq_dist.results.store import Row
 
 

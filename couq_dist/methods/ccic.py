@@ -5,7 +5,7 @@ from pydantic import Field
 from couq_dist.compute.backend import Array, Ints, blockwise, to_host
 from couq_dist.compute.linear import normalise
 from couq_dist.compute.neighbours import nearest
-from couq_dist.methods.learner import PoolLabels, Rounds
+from couq_dist.methods.parts.labels import PoolLabels, Rounds
 from couq_dist.methods.replay import PerceptronSettings, ReplayLearner
 
 
@@ -28,7 +28,7 @@ class Ccic(ReplayLearner):
     settings_model = CcicSettings
 
     def learn_task(self, pool: Array, budget: int) -> Rounds:
-        from couq_dist.methods.mixmatch import train_mixmatch  # torch takes seconds to import
+        from couq_dist.methods.parts.mixmatch import train_mixmatch
 
         known = PoolLabels(len(pool))
         yield from known.ask(self.rng.permutation(len(pool))[:budget])

@@ -16,9 +16,11 @@ from pydantic import Field
 from couq_dist.compute.backend import Array, Floats, Ints, to_host
 from couq_dist.compute.kmeans import Clustering
 from couq_dist.compute.linear import LinearLayer, balanced_weights, fit_linear_layer, rows_by_label
-from couq_dist.methods.elemental import ClassModels, ElementalSettings, validation_samples
-from couq_dist.methods.grouping import find_groups, unused_group_labels
-from couq_dist.methods.learner import NO_ROWS, PoolLabels, Rounds, Settings, highest, spread
+from couq_dist.methods.parts.elemental import ClassModels, ElementalSettings, validation_samples
+from couq_dist.methods.parts.grouping import find_groups, unused_group_labels
+from couq_dist.methods.parts.labels import NO_ROWS, PoolLabels, Rounds
+from couq_dist.methods.parts.queries import highest, spread
+from couq_dist.methods.parts.settings import Settings
 from couq_dist.methods.replay import ReplayLearner, ReplaySettings
 
 

@@ -7,16 +7,11 @@ import numpy as np
 from pydantic import Field
 
 from couq_dist.compute.backend import Array, Floats, Ints
-from couq_dist.methods.elemental import ClassModels, ElementalSettings, validation_samples
-from couq_dist.methods.learner import (
-    NO_ROWS,
-    SKIP,
-    Learner,
-    PoolLabels,
-    Rounds,
-    Settings,
-    highest,
-)
+from couq_dist.methods.learner import Learner
+from couq_dist.methods.parts.elemental import ClassModels, ElementalSettings, validation_samples
+from couq_dist.methods.parts.labels import NO_ROWS, SKIP, PoolLabels, Rounds
+from couq_dist.methods.parts.queries import highest
+from couq_dist.methods.parts.settings import Settings
 
 
 class DfmSettings(ElementalSettings):

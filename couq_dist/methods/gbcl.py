@@ -9,7 +9,8 @@ from pydantic import Field
 from couq_dist.compute.backend import Array, Floats, Ints, blockwise, like, to_host
 from couq_dist.compute.kmeans import squared_distances
 from couq_dist.compute.linear import rows_by_label
-from couq_dist.methods.learner import NO_ROWS, PoolLabels, Rounds, highest, spread
+from couq_dist.methods.parts.labels import NO_ROWS, PoolLabels, Rounds
+from couq_dist.methods.parts.queries import highest, spread
 from couq_dist.methods.replay import ReplayLearner, ReplaySettings
 
 _FEWEST_A_COMPONENT = 8

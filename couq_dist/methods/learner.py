@@ -2,49 +2,21 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Generator
-from dataclasses import dataclass, field
-from typing import Any, ClassVar, TypeAlias
+from typing import Any, ClassVar
 
 import numpy as np
-from pydantic import BaseModel, ConfigDict, Field
 
 from couq_dist.compute.backend import Array, Backend, Floats, Ints, to_host
 from couq_dist.compute.fitter import Fitter
 from couq_dist.compute.linear import normalise
 from couq_dist.compute.neighbours import nearest
 from couq_dist.errors import UserError
-from couq_dist.methods.memory import Memory
-from couq_dist.methods.state import Stateful
+from couq_dist.methods.parts.labels import NO_ROWS, Progress, Rounds
+from couq_dist.methods.parts.memory import Memory
+from couq_dist.methods.parts.settings import Settings
+from couq_dist.methods.parts.state import Stateful
 
 logger = logging.getLogger(__name__)
-
-SKIP = -1  # the answer "I cannot tell"; labels below it are groups without a name
-NO_ROWS: Ints = np.zeros(0, np.int64)
-
-# Yields the rows to ask for, and is sent the rows that were answered, with their labels.
-Rounds: TypeAlias = Generator[Ints, tuple[Ints, Ints], None]
-
-
-class Settings(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
-
-    buffer: int = Field(default=2500, ge=2)
-
-    @property
-    def upper_bound(self) -> bool:
-        """Whether the method is declared exempt from the budget."""
-        return False
-
-
-@dataclass(frozen=True)
-class Progress:
-    """What a learner makes of the pool so far."""
-
-    scores: Floats | None = None
-    threshold: float | None = None
-    pseudo_rows: Ints = field(default_factory=NO_ROWS.copy)
-    pseudo_labels: Ints = field(default_factory=NO_ROWS.copy)
 
 
 class Learner(Stateful, ABC):
@@ -178,42 +150,3 @@ class Learner(Stateful, ABC):
                 f"{type(self).__name__} asked for {len(self._question)} labels, with "
                 f"{self._labels_left} left in its budget."
             )
-
-
-def spread(budget: int, rounds: int) -> list[int]:
-    """The budget over at most `rounds` rounds, the larger shares first."""
-    return [len(share) for share in np.array_split(range(budget), max(min(rounds, budget), 1))]
-
-
-class PoolLabels:
-    """What is known of each row of a pool: nothing, an answer, or a pseudo-label."""
-
-    def __init__(self, size: int) -> None:
-        self.labels: Ints = np.full(size, SKIP)
-        self.asked = np.zeros(size, bool)
-
-    def ask(self, rows: Ints) -> Rounds:
-        rows, labels = yield rows
-        self.labels[rows], self.asked[rows] = labels, True
-
-    @property
-    def open_rows(self) -> Ints:
-        return np.flatnonzero(~self.asked & (self.labels == SKIP))
-
-    @property
-    def labelled_rows(self) -> Ints:
-        return np.flatnonzero(self.labels != SKIP)
-
-    @property
-    def pseudo_rows(self) -> Ints:
-        return np.flatnonzero(~self.asked & (self.labels != SKIP))
-
-    def progress(self, scores: Floats | None = None, threshold: float | None = None) -> Progress:
-        return Progress(scores, threshold, self.pseudo_rows, self.labels[self.pseudo_rows])
-
-
-def highest(scores: Floats, rows: Ints, count: int) -> Ints:
-    """The `count` of `rows` with the highest scores, highest first."""
-    if 0 < count < len(rows):
-        rows = rows[scores[rows] >= np.partition(scores[rows], -count)[-count]]
-    return rows[np.argsort(-scores[rows], kind="stable")[:count]]

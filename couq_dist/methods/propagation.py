@@ -14,22 +14,16 @@ from couq_dist.compute.backend import Array, Flags, Floats, Ints, blocks, to_hos
 from couq_dist.compute.coverage import Coverage, priority_sample
 from couq_dist.compute.linear import TINY, normalise, rows_by_label
 from couq_dist.compute.neighbours import nearest
-from couq_dist.compute.prototypes import Samples
+from couq_dist.compute.prototypes import WeightedSamples
 from couq_dist.compute.ridge import kernel
-from couq_dist.methods.grouping import find_groups, unused_group_labels
-from couq_dist.methods.kernel_head import CENTRES, WHITENING, KernelHead, Space
-from couq_dist.methods.learner import (
-    NO_ROWS,
-    SKIP,
-    Learner,
-    PoolLabels,
-    Rounds,
-    Settings,
-    highest,
-    spread,
-)
-from couq_dist.methods.pool_graph import PoolGraph
-from couq_dist.methods.prototype_memory import PrototypeMemory
+from couq_dist.methods.learner import Learner
+from couq_dist.methods.parts.grouping import find_groups, unused_group_labels
+from couq_dist.methods.parts.kernel_head import CENTRES, WHITENING, KernelHead, Space
+from couq_dist.methods.parts.labels import NO_ROWS, SKIP, PoolLabels, Rounds
+from couq_dist.methods.parts.pool_graph import PoolGraph
+from couq_dist.methods.parts.prototype_memory import PrototypeMemory
+from couq_dist.methods.parts.queries import highest, spread
+from couq_dist.methods.parts.settings import Settings
 
 _CANDIDATES = 600
 _MOST_QUERIES_A_DRAW = 2000  # bounds the kernel among the candidates
@@ -72,7 +66,7 @@ class Propagation(Learner):
         self._detector: tuple[KernelHead, Array] | None = None  # with the embedded prototypes
 
     def learn_start(self, features: Array, labels: Ints) -> None:
-        self._learn(Samples(normalise(features), labels, np.ones(len(labels))))
+        self._learn(WeightedSamples(normalise(features), labels, np.ones(len(labels))))
 
     def learn_task(self, pool: Array, budget: int) -> Rounds:
         if budget and self.classes[0] < SKIP:
@@ -94,7 +88,7 @@ class Propagation(Learner):
         self.progress = known.progress(isolation)
         self.new_classes, self.task_threshold = np.setdiff1d(labels, [SKIP, *self.classes]), 0.0
         weights = np.where(known.labels == SKIP, _WEIGHT_WHEN_DOUBTFUL, 1)
-        self._learn(Samples(unit, labels, weights).rows(np.flatnonzero(labels != SKIP)))
+        self._learn(WeightedSamples(unit, labels, weights).rows(np.flatnonzero(labels != SKIP)))
 
     def _graph(self, unit: Array) -> tuple[PoolGraph, Floats]:
         """The graph, and the head's best output for each row."""
@@ -171,7 +165,7 @@ class Propagation(Learner):
             known.labels[highest(confidence, rows, math.ceil(share * len(rows)))] = label
         return labels
 
-    def _learn(self, samples: Samples) -> None:
+    def _learn(self, samples: WeightedSamples) -> None:
         self.memory.absorb(samples, self.head.space, self.rng)
         self._solve()
 

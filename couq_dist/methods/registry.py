@@ -11,15 +11,16 @@ from pydantic import ValidationError
 from couq_dist.compute.backend import Backend
 from couq_dist.compute.fitter import Fitter
 from couq_dist.errors import UserError, suggest
+from couq_dist.io.keys import content_key
 from couq_dist.methods.ccic import Ccic
 from couq_dist.methods.couq import Couq, CouqUnsupervised
 from couq_dist.methods.dfm import Dfm, IncDfm
 from couq_dist.methods.gbcl import Gbcl
-from couq_dist.methods.learner import Learner, Settings
+from couq_dist.methods.learner import Learner
+from couq_dist.methods.parts.settings import Settings
 from couq_dist.methods.propagation import Propagation
 from couq_dist.methods.replay import Oracle, RandomQueries
 from couq_dist.methods.uncertainty import PseudoUncertaintyReplay, UncertaintyReplay
-from couq_dist.storage import content_key
 
 # A name is a learner and the settings that the name implies.
 METHODS: dict[str, tuple[type[Learner], dict[str, Any]]] = {

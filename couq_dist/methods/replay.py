@@ -5,12 +5,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from pydantic import Field
 
 from couq_dist.compute.backend import Array, Flags, Ints
-from couq_dist.methods.heads import Head
-from couq_dist.methods.kernel_head import CENTRES, KernelHead, Space
-from couq_dist.methods.learner import Learner, PoolLabels, Rounds, Settings
+from couq_dist.methods.learner import Learner
+from couq_dist.methods.parts.heads import Head
+from couq_dist.methods.parts.kernel_head import CENTRES, KernelHead, Space
+from couq_dist.methods.parts.labels import PoolLabels, Rounds
+from couq_dist.methods.parts.settings import Settings
 
 if TYPE_CHECKING:
-    from couq_dist.methods.perceptron import Perceptron
+    from couq_dist.methods.parts.perceptron import Perceptron
 
 
 class PerceptronSettings(Settings):
@@ -18,7 +20,7 @@ class PerceptronSettings(Settings):
     steps: int = Field(default=100, ge=1)
 
     def perceptron(self) -> "Perceptron":
-        from couq_dist.methods.perceptron import Perceptron  # torch takes seconds to import
+        from couq_dist.methods.parts.perceptron import Perceptron
 
         return Perceptron(self.hidden, self.steps)
 

@@ -9,7 +9,9 @@ from pydantic import Field
 
 from couq_dist.compute.backend import Array, Floats, Ints, to_host
 from couq_dist.compute.linear import TINY, rows_by_label, softmax
-from couq_dist.methods.learner import PoolLabels, Rounds, Settings, highest, spread
+from couq_dist.methods.parts.labels import PoolLabels, Rounds
+from couq_dist.methods.parts.queries import highest, spread
+from couq_dist.methods.parts.settings import Settings
 from couq_dist.methods.replay import PerceptronSettings, ReplayLearner
 
 

@@ -6,7 +6,8 @@ from statistics import fmean, stdev
 from typing import Any
 
 from couq_dist.errors import UserError, suggest
-from couq_dist.results.store import AXES, Row
+from couq_dist.experiment.records import AXES
+from couq_dist.results.store import Row
 
 SETTING = tuple(axis for axis in AXES if axis != "seed")
 STATUSES = ("done", "failed", "pending")

@@ -1,15 +1,14 @@
 """A sweep's results from Python."""
 
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
+from couq_dist.io.location import Location, Place
 from couq_dist.results.leaderboard import SETTING, leaderboard, select
 from couq_dist.results.store import SCHEMAS, Level, Manifest, ResultStore, Row, place_of, trial_row
 from couq_dist.results.text import leaderboard_text
-from couq_dist.storage import Location
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +22,7 @@ class Results:
         Results("runs/eurosat", method=["couq", "random"], budget=0.0125).leaderboard()
     """
 
-    def __init__(self, run: str | os.PathLike[str] | Location, **filters: Any) -> None:
+    def __init__(self, run: Place | Location, **filters: Any) -> None:
         self.store = ResultStore(run)
         self.filters = filters
 

@@ -10,12 +10,11 @@ changed is never shown. Its file stays, and counts again if the change is undone
 """
 
 import json
-import os
 import platform
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, fields
 from functools import cache
 from importlib import metadata
 from math import isfinite
@@ -26,11 +25,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from couq_dist.errors import UserError
-from couq_dist.results.records import IterationRecord, Summary, TaskRecord, summarise
-from couq_dist.storage import Location
+from couq_dist.experiment.records import AXES, Cell, IterationRecord, Summary, TaskRecord, summarise
+from couq_dist.io.location import Location, Place
 
 FORMAT = 1
-AXES = ("dataset", "backbone", "method", "budget", "increment", "seed")
 
 Row = dict[str, Any]
 Level = Literal["trials", "tasks", "iterations"]
@@ -49,20 +47,6 @@ _ARROW_TYPES: dict[Any, pa.DataType] = {
     str: pa.string(),
     str | None: pa.string(),
 }
-
-
-@dataclass(frozen=True)
-class Cell:
-    """A trial's place in the grid. Cells that differ only in their names may share a key."""
-
-    key: str
-    dataset: str
-    backbone: str | None  # None for embeddings of unknown origin
-    method: str  # the label that tables show
-    budget: float | None  # None where the method ignores it, and so runs once for all budgets
-    increment: int
-    seed: int
-    setup: Mapping[str, Any] = field(default_factory=dict)  # resolved settings, as JSON
 
 
 @dataclass(frozen=True)
@@ -154,7 +138,7 @@ def _check_format(found: int, file: Location) -> None:
 class ResultStore:
     """Reads and writes one run. Any number of readers may look on while a sweep writes."""
 
-    def __init__(self, place: str | os.PathLike[str] | Location) -> None:
+    def __init__(self, place: Place | Location) -> None:
         self.location = Location.of(place)
         self._manifest_file = self.location / "run.json"
         self._trial_folder = self.location / "store"

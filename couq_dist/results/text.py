@@ -1,35 +1,10 @@
-"""Rows as text for a terminal or a spreadsheet. A name is never taken for markup or a formula."""
+"""The leaderboard as text for a terminal."""
 
-import csv
-import io
-from collections.abc import Iterable, Sequence
-from itertools import starmap
+from collections.abc import Sequence
 
-from rich.cells import cell_len
-
+from couq_dist.io.text import MISSING, printable, table_text
 from couq_dist.results.leaderboard import SETTING, distinct, leaderboard
 from couq_dist.results.store import Row
-
-MISSING = "–"
-
-
-def printable(text: str) -> str:
-    """The text with control characters spelt out, so that it cannot steer a terminal."""
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
-def spreadsheet_text(value: object) -> object:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value
-
-
-def csv_text(rows: Iterable[Row], columns: Sequence[str]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(map(spreadsheet_text, columns))
-    writer.writerows([spreadsheet_text(row[column]) for column in columns] for row in rows)
-    return text.getvalue()
 
 
 def axis_text(axis: str, value: object) -> str:
@@ -59,36 +34,12 @@ def leaderboard_text(trials: Sequence[Row], by: Sequence[str] = SETTING) -> str:
         ]
         for row in board
     ]
-    table = _table(shown, ["AUROC %", "accuracy %", "labels", "seconds", "trials"], cells)
+    table = table_text(shown, ["AUROC %", "accuracy %", "labels", "seconds", "trials"], cells)
     over = "seeds" if set(by) == set(SETTING) else "the trials of each row"
     lines = [heading, table, f"Mean ± standard deviation over {over}."]
     if any(row["failed"] for row in board):
         lines.append("For the errors: couq results RUN --status failed --format json")
     return "\n".join(filter(None, lines)) + "\n"
-
-
-def rows_text(rows: Sequence[Row], columns: Sequence[str]) -> str:
-    """Any rows as a plain table."""
-
-    def text(value: object) -> str:
-        if isinstance(value, list):
-            return " ".join(map(text, value))
-        return f"{value:.4g}" if isinstance(value, float) else axis_text("", value)
-
-    return _table(columns, [], [[text(row[column]) for column in columns] for row in rows]) + "\n"
-
-
-def _table(left: Sequence[str], right: Sequence[str], cells: Sequence[Sequence[str]]) -> str:
-    """Nothing is ever cut short to fit: the terminal wraps what it must."""
-    rows = [[*left, *right], *cells]
-    widths = [max(map(cell_len, column)) for column in zip(*rows, strict=True)]
-
-    def padded(index: int, text: str) -> str:
-        padding = " " * (widths[index] - cell_len(text))
-        return text + padding if index < len(left) else padding + text
-
-    heading, *body = ("  ".join(starmap(padded, enumerate(row))).rstrip() for row in rows)
-    return "\n".join([heading, "  ".join("-" * width for width in widths), *body])
 
 
 def _number(value: float | None, style: str) -> str:

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import psutil
 
-from couq_dist.engine.startup import GUARDS
+from couq_dist.engine.cluster.startup import GUARDS
 
 PATIENCE = 400  # seconds; only a failing test waits this long
 _CLONE_NEWNET = 0x40000000

@@ -3,11 +3,13 @@ from itertools import product
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from couq_dist.engine.capacity import fits
-from couq_dist.engine.layout import Layout
+from couq_dist.engine.cluster.capacity import fits
+from couq_dist.engine.cluster.resources import TrialResources
 
 nodes = st.fixed_dictionaries({"CPU": st.integers(0, 6), "GPU": st.integers(0, 2)})
-layouts = st.builds(Layout, st.integers(1, 4), st.integers(0, 4), st.sampled_from([0, 0.25, 1]))
+layouts = st.builds(
+    TrialResources, st.integers(1, 4), st.integers(0, 4), st.sampled_from([0, 0.25, 1])
+)
 
 
 @settings(derandomize=True, max_examples=300, deadline=None)

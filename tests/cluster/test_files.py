@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from couq_dist.storage import Location, StorageError
+from couq_dist.io.location import Location, StorageError
 
 
 @pytest.fixture(params=["folder", "s3"])

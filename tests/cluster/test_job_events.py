@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from couq_dist.engine.job_events import event_line, events, for_a_terminal, keeping_columns
+from couq_dist.engine.jobs.events import event_line, events, for_a_terminal, keeping_columns
 from couq_dist.errors import UserError
 
 texts = st.text() | st.just('\n::couq/1 trials [{"forged": 1}]\n')

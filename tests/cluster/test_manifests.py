@@ -14,7 +14,7 @@ import pytest
 import yaml
 from packaging.requirements import Requirement
 
-from couq_dist.config import load_config
+from couq_dist.experiment.config import load_config
 from tests.cluster.hosts import wait_for
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -3,7 +3,7 @@ import pytest
 from sklearn.preprocessing import normalize
 
 from couq_dist.compute.backend import to_host
-from couq_dist.compute.prototypes import Samples, group_within_classes
+from couq_dist.compute.prototypes import WeightedSamples, group_within_classes
 
 
 @pytest.mark.parametrize("limit", [1, 12, 500])
@@ -11,7 +11,7 @@ def test_merging_keeps_each_classes_weight_and_mean(put, limit):
     rng = np.random.default_rng(limit)
     features, weights = normalize(rng.normal(size=(200, 6))), rng.uniform(1, 9, 200)
     labels = rng.choice([-4, 2, 7], 200, p=[0.02, 0.28, 0.7])
-    samples = Samples(put(features), labels, weights)
+    samples = WeightedSamples(put(features), labels, weights)
     merged = samples.merged(group_within_classes(samples, limit, 2, rng))
 
     assert len(merged.labels) == min(max(limit, 3), 200)

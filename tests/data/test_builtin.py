@@ -10,9 +10,9 @@ from sklearn.model_selection import cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from torchvision import datasets
 
-from couq_dist.data import class_lists
 from couq_dist.data.loading import open_features
 from couq_dist.data.source import Source
+from couq_dist.data.sources import class_lists
 from couq_dist.errors import UserError
 from tests.data.pictures import picture, write_tree
 

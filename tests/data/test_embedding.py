@@ -16,7 +16,6 @@ from torchvision import models, transforms
 
 from couq_dist.data.backbone import Backbone, Transform
 from couq_dist.data.decoding import decode
-from couq_dist.data.digests import digest
 from couq_dist.data.embedding.decoders import Decoders
 from couq_dist.data.embedding.embedders import make_embedder
 from couq_dist.data.embedding.models import SWAV_URL
@@ -25,6 +24,7 @@ from couq_dist.data.images import Encoded
 from couq_dist.data.source import Source
 from couq_dist.data.store import FeatureStore
 from couq_dist.errors import UserError
+from couq_dist.io.keys import digest
 from tests.data.pictures import cosines, encoded, picture, random_backbone, write_tree
 
 PICTURES = [picture(n, size) for n, size in enumerate([(64, 64), (301, 200), (33, 90)] * 2)]

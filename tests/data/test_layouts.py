@@ -7,10 +7,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from couq_dist.data.files import locate
 from couq_dist.data.source import Source
 from couq_dist.errors import UserError
-from couq_dist.storage import Location
+from couq_dist.io.files import locate
+from couq_dist.io.location import Location
 from tests.data.pictures import encoded, picture, write_tree
 
 PETS = {"img/a.png": "cat", "img/b b.png": "dog, big", "img/é.png": "007"}

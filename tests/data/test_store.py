@@ -9,11 +9,12 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from couq_dist.data import files, store
+from couq_dist.data import store
 from couq_dist.data.digests import DigestMemo
 from couq_dist.data.loading import embed_missing, load_features, open_features
 from couq_dist.errors import UserError
-from couq_dist.storage import Location
+from couq_dist.io import files
+from couq_dist.io.location import Location
 from tests.data.pictures import picture, random_backbone, write_tree
 
 NAMES = [f"{label}/{n:02d}.bmp" for label in "ab" for n in range(3)]

@@ -9,8 +9,8 @@ import pytest
 import requests
 from PIL import Image
 
+import couq_dist
 from couq_dist.cli.main import main
-from couq_dist.deploy import workflow
 from couq_dist.deploy.inputs import Input
 
 KNOWN = ["Forest", "Sea Lake", "Pasture"]
@@ -47,10 +47,10 @@ class Field:
 
     def adapt(self, labels=None, budget=12, **options):
         file = labels if isinstance(labels, Path) else self.label_file(labels)
-        return workflow.adapt(self.pool, self.model, budget, labels=file, **options)
+        return couq_dist.adapt(self.pool, self.model, budget, labels=file, **options)
 
     def predictions(self):
-        return workflow.predict(self.pool, self.model)
+        return couq_dist.predict(self.pool, self.model)
 
     def accuracy(self):
         return np.mean([row["label"] == self.truth[row["id"]] for row in self.predictions()])
@@ -69,7 +69,7 @@ def make_field(tmp_path_factory, blobs):
         vectors, labels = blobs([*known, *new], 40, seed=1)
         ids = [id_pattern.format(row) for row in range(len(labels))]
         np.savez(folder / "pool.npz", embedding=vectors, id=ids)
-        workflow.fit(folder / "known.npz", folder / "model", **options)
+        couq_dist.fit(folder / "known.npz", folder / "model", **options)
         truth = dict(zip(ids, labels.tolist(), strict=True))
         return Field(folder, folder / "model", folder / "pool.npz", truth)
 
@@ -104,7 +104,7 @@ class Served:
             Image.new("RGB", (8, 8), (row % 256, 90, 160)).save(field.folder / "images" / id, "PNG")
         pool, address = Input(field.pool, images=field.folder / "images"), Future()
         self.outcome = ThreadPoolExecutor(1).submit(
-            workflow.adapt, pool, field.model, budget, announce=address.set_result
+            couq_dist.adapt, pool, field.model, budget, announce=address.set_result
         )
         done, _ = wait([address, self.outcome], return_when=FIRST_COMPLETED)
         self.url = done.pop().result()

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import couq_dist
 from couq_dist.data.backbone import Backbone
 from couq_dist.data.loading import embed_missing, load_features, open_features
-from couq_dist.deploy import workflow
 from couq_dist.deploy.inputs import Input
 from couq_dist.errors import UserError
 
@@ -29,22 +29,22 @@ def folder(tmp_path_factory):
         opened.write(folder / f"{name}.parquet")
     own = load_features(folder / "own.parquet")
     np.savez(folder / "foreign.npz", id=own.ids, label=own.labels, embedding=own.vectors)
-    workflow.fit(Input(folder / "images", TINY), folder / "model")
+    couq_dist.fit(Input(folder / "images", TINY), folder / "model")
     return folder
 
 
 def test_images_and_their_table_agree_and_an_unreadable_image_keeps_its_row(folder):
-    *rows, unreadable = workflow.predict(folder / "images", folder / "model")
-    assert rows == workflow.predict(folder / "own.parquet", folder / "model")
+    *rows, unreadable = couq_dist.predict(folder / "images", folder / "model")
+    assert rows == couq_dist.predict(folder / "own.parquet", folder / "model")
     assert unreadable == {"id": "dark/cut.png", "label": None, "novelty": None, "is_novel": None}
 
 
 def test_another_backbone_of_the_same_width_is_refused(folder):
     for source in (folder / "resized.parquet", Input(folder / "images", RESIZED)):
         with pytest.raises(UserError, match=r"at 32 pixels.*at 48 pixels"):
-            workflow.predict(source, folder / "model")
+            couq_dist.predict(source, folder / "model")
         with pytest.raises(UserError, match="at 48 pixels"):
-            workflow.adapt(source, folder / "model", 0)
+            couq_dist.adapt(source, folder / "model", 0)
 
 
 def test_a_table_that_names_no_backbone_needs_its_name(folder, couq):
@@ -55,12 +55,12 @@ def test_a_table_that_names_no_backbone_needs_its_name(folder, couq):
 
 
 def test_a_model_from_such_a_table_takes_images_once_the_backbone_is_named(folder, tmp_path):
-    workflow.fit(folder / "foreign.npz", tmp_path)
+    couq_dist.fit(folder / "foreign.npz", tmp_path)
     with pytest.raises(UserError, match="Name it with --backbone"):
-        workflow.predict(folder / "images", tmp_path)
-    workflow.fit(Input(folder / "foreign.npz", TINY), tmp_path)
-    rows = workflow.predict(folder / "images", tmp_path)
-    assert rows == workflow.predict(folder / "images", folder / "model")
+        couq_dist.predict(folder / "images", tmp_path)
+    couq_dist.fit(Input(folder / "foreign.npz", TINY), tmp_path)
+    rows = couq_dist.predict(folder / "images", tmp_path)
+    assert rows == couq_dist.predict(folder / "images", folder / "model")
 
 
 def test_without_names_the_width_is_checked_and_strange_features_are_pointed_out(field, caplog):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
-from couq_dist.deploy import workflow
+import couq_dist
 from couq_dist.deploy.estimator import OpenWorldClassifier
 
 
@@ -38,7 +38,7 @@ def test_it_agrees_with_the_commands(field):
         vectors, truth = pool["embedding"], np.array(list(field.truth.values()))
     model = OpenWorldClassifier.load(field.model).adapt(vectors, truth.__getitem__, budget=12)
     field.adapt()
-    rows = workflow.predict(field.pool, field.model)
+    rows = couq_dist.predict(field.pool, field.model)
     assert model.predict(vectors).tolist() == [row["label"] for row in rows]
     assert model.is_novel(vectors).tolist() == [row["is_novel"] for row in rows]
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from couq_dist.compute.backend import Backend
-from couq_dist.deploy.interview import Interview, Transcript
+from couq_dist.deploy.labelling.interview import Interview, Transcript
 from couq_dist.deploy.model import Model
 from couq_dist.deploy.space import FeatureSpace
 from couq_dist.errors import UserError

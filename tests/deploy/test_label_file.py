@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from couq_dist.deploy.workflow import Waiting
+from couq_dist.deploy.adapt import Waiting
 from couq_dist.errors import UserError
 
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from couq_dist.deploy.names import keys_for, near_duplicates, same_spelling
+from couq_dist.deploy.labelling.names import keys_for, near_duplicates, same_spelling
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+import couq_dist
 from couq_dist.data.backbone import Backbone
-from couq_dist.deploy import workflow
 from couq_dist.deploy.inputs import Input
 
 OFFLINE = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
@@ -85,8 +85,10 @@ def test_a_person_labels_real_images_and_is_interrupted(page, shared_data, tmp_p
                 shutil.copy(file, tmp_path / part)
                 truth[file.name] = name
     pool, model = tmp_path / "pool", tmp_path / "model"
-    workflow.fit(Input(tmp_path / "known", Backbone(name="resnet18.a1_in1k", image_size=96)), model)
-    assert {row["label"] for row in workflow.predict(pool, model)} <= set(known)
+    couq_dist.fit(
+        Input(tmp_path / "known", Backbone(name="resnet18.a1_in1k", image_size=96)), model
+    )
+    assert {row["label"] for row in couq_dist.predict(pool, model)} <= set(known)
 
     with adapting(pool, model) as (process, first_address):
         page.goto(first_address)
@@ -117,7 +119,7 @@ def test_a_person_labels_real_images_and_is_interrupted(page, shared_data, tmp_p
         assert "Residential" in process.stdout.read()
         assert process.wait() == 0
 
-    rows = workflow.predict(tmp_path / "test", model)
+    rows = couq_dist.predict(tmp_path / "test", model)
     for name in known + new:
         assert np.mean([row["label"] == name for row in rows if truth[row["id"]] == name]) >= 0.7
 

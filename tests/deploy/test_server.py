@@ -10,9 +10,9 @@ import pytest
 from PIL import Image
 from sklearn.metrics.pairwise import cosine_distances
 
-from couq_dist.deploy import workflow
+import couq_dist
 from couq_dist.errors import UserError
-from couq_dist.storage import Location
+from couq_dist.io.location import Location
 
 
 def test_nothing_is_served_or_changed_without_the_token(served):
@@ -67,7 +67,7 @@ def test_a_stale_or_malformed_move_answers_nothing(served):
 
 
 def test_the_likeliest_class_has_a_name_even_in_a_model_with_groups(field, serve):
-    workflow.adapt(field.pool, field.model, 0)
+    couq_dist.adapt(field.pool, field.model, 0)
     state = serve(field).get("state").json()
     assert state["question"]["likeliest"] in {known["name"] for known in state["classes"]}
 
@@ -85,4 +85,4 @@ def test_a_failure_to_save_an_answer_ends_the_run_and_is_shown(served, monkeypat
 
 def test_a_taken_port_is_named(field):
     with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(UserError, match="port"):
-        workflow.adapt(field.pool, field.model, 5, port=taken.getsockname()[1])
+        couq_dist.adapt(field.pool, field.model, 5, port=taken.getsockname()[1])

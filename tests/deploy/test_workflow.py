@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from couq_dist.deploy import journal, workflow
-from couq_dist.deploy.folder import ModelFolder
+import couq_dist
+from couq_dist.deploy.labelling import journal
+from couq_dist.deploy.versions import ModelFolder
 from couq_dist.errors import UserError
 
 
@@ -30,7 +31,7 @@ def test_adapting_learns_the_new_classes_and_counts_them(field):
 
 
 def test_a_budget_of_zero_groups_and_a_later_one_names(field):
-    summary = workflow.adapt(field.pool, field.model, 0)
+    summary = couq_dist.adapt(field.pool, field.model, 0)
     assert summary.labels_used == 0
     labels = Counter((field.truth[row["id"]], row["label"]) for row in field.predictions())
     commonest = dict(pair for pair, _ in labels.most_common(5))
@@ -49,8 +50,8 @@ def test_versions_are_restored_and_never_overwritten(field, couq):
     assert "no previous version" in couq("restore", "--model", field.model)[2]
     assert field.adapt(budget=4).version == 3
     assert "3 (current)" in couq("restore", "--model", field.model, "--list")[1]
-    assert workflow.restore(field.model).number == 1
-    workflow.restore(field.model, 2)
+    assert couq_dist.restore(field.model).number == 1
+    couq_dist.restore(field.model, 2)
     assert field.predictions() == second
     assert "Choose from 1, 2, 3" in couq("restore", 9, "--model", field.model)[2]
 
@@ -83,8 +84,8 @@ def test_another_adaptation_is_refused_until_the_answers_are_set_aside(field):
     with np.load(field.pool) as pool:
         np.savez(field.folder / "other.npz", id=pool["id"], embedding=pool["embedding"][::-1])
     with pytest.raises(UserError, match="give that pool"):
-        workflow.adapt(field.folder / "other.npz", field.model, 12)
-    workflow.fit(field.folder / "known.npz", field.model)
+        couq_dist.adapt(field.folder / "other.npz", field.model, 12)
+    couq_dist.fit(field.folder / "known.npz", field.model)
     with pytest.raises(UserError, match="restore version 1"):
         field.adapt()
     assert field.adapt(budget=20, restart=True).version == 3
@@ -141,7 +142,7 @@ def test_another_tool_s_model_folder_is_left_alone(field, tmp_path):
     for content in ('{"format": "layers-model"}', "{}", "[]"):
         (tmp_path / "model.json").write_text(content)
         with pytest.raises(UserError, match="not a couq model"):
-            workflow.fit(field.folder / "known.npz", tmp_path)
+            couq_dist.fit(field.folder / "known.npz", tmp_path)
         assert [path.name for path in tmp_path.iterdir()] == ["model.json"]
 
 
@@ -150,7 +151,7 @@ def test_fit_leaves_out_the_test_split_and_unlabelled_rows(blobs, tmp_path, capl
     splits = np.where((labels == "only tested") | (np.arange(120) < 20), "test", "train")
     np.savez(tmp_path / "known.npz", embedding=vectors, label=labels, split=splits)
     with caplog.at_level("INFO"):
-        assert workflow.fit(tmp_path / "known.npz", tmp_path / "model").classes == ["a", "b"]
+        assert couq_dist.fit(tmp_path / "known.npz", tmp_path / "model").classes == ["a", "b"]
     tested = labels[(splits == "test") & (labels != "")]
     assert "30 samples have no label" in caplog.text
     assert f"{len(tested)} held-out samples: {np.mean(tested != 'only tested'):.1%}" in caplog.text
@@ -175,7 +176,7 @@ def test_predict_writes_a_row_a_sample_at_the_chosen_rate(field, couq):
 
 def test_a_method_that_only_detects_leaves_the_label_empty(make_field):
     field = make_field(method="dfm")
-    workflow.adapt(field.pool, field.model, 0)
+    couq_dist.adapt(field.pool, field.model, 0)
     assert {row["label"] for row in field.predictions()} == {None}
 
 
@@ -216,4 +217,4 @@ def test_a_pools_own_labels_are_not_even_read(field):
     columns = {"id": ids, "embedding": list(vectors), "labels": [["a", "b"]] * len(ids)}
     pq.write_table(pa.table(columns), field.folder / "tags.parquet")
     for name in ("one-hot.npz", "tags.parquet"):
-        assert workflow.predict(field.folder / name, field.model) == field.predictions()
+        assert couq_dist.predict(field.folder / name, field.model) == field.predictions()

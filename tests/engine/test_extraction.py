@@ -9,8 +9,8 @@ from typer.testing import CliRunner
 
 from couq_dist.cli.main import app
 from couq_dist.data.loading import load_features, open_features
-from couq_dist.engine.extract import extract
-from couq_dist.engine.startup import ray_session
+from couq_dist.engine.cluster.startup import ray_session
+from couq_dist.engine.extraction import extract
 from couq_dist.errors import UserError
 from tests.data.pictures import random_backbone, write_tree
 
@@ -21,7 +21,7 @@ NAMES = [f"{label}/{n:03d}.png" for label in "ab" for n in range(100)]
 def extraction():
     """The module under test, on a node that declares a GPU whether or not it has one."""
     with ray_session(cpus=2, gpus=1):
-        from couq_dist.engine import extraction
+        from couq_dist.engine import embedding_actors as extraction
 
         yield extraction
 

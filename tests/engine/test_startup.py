@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from couq_dist.engine.startup import cluster_address, environment, ray_session
+from couq_dist.engine.cluster.startup import cluster_address, environment, ray_session
 from couq_dist.errors import UserError
 from tests.engine.sweeps import write_config
 

@@ -15,17 +15,18 @@ import ray
 from PIL import Image
 
 from couq_dist.compute.backend import Backend
-from couq_dist.data.stream import Protocol, Stream
-from couq_dist.engine import grid, placement
+from couq_dist.engine import grid
+from couq_dist.engine.cluster import placement
+from couq_dist.engine.cluster.resources import TrialResources
+from couq_dist.engine.cluster.startup import ray_session
 from couq_dist.engine.fit_actors import ActorFitter
-from couq_dist.engine.layout import Layout
-from couq_dist.engine.startup import ray_session
 from couq_dist.engine.sweep import plan_sweep, sweep
 from couq_dist.engine.trial_run import Inputs
 from couq_dist.engine.watching import Watcher
 from couq_dist.errors import UserError
+from couq_dist.experiment.stream import Protocol, Stream
+from couq_dist.experiment.trial import Trial
 from couq_dist.methods import resolve
-from couq_dist.trial import Trial
 from tests.engine.sweeps import (
     TASKS,
     blobs,
@@ -86,8 +87,8 @@ def test_one_seed_gives_one_result_in_process_and_on_ray(tmp_path, fit_actors):
 
 def test_by_default_only_large_fits_go_to_actors(monkeypatch):
     monkeypatch.setattr(ActorFitter, "_deal", lambda *_: "dealt")
-    layout = Layout(threads=2, fit_actors=2, only_large_fits=True)
-    fitter, rng = ActorFitter("sweep", layout, Backend(), "native"), np.random.default_rng(0)
+    resources = TrialResources(threads=2, fit_actors=2, only_large_fits=True)
+    fitter, rng = ActorFitter("sweep", resources, Backend(), "native"), np.random.default_rng(0)
     few, narrow, large = (rng.random(shape) for shape in [(9, 800), (800, 9), (800, 800)])
     assert len(fitter.subspaces([few, narrow, large], 0.4)) == 3
     assert len(fitter.kmeans(few, [2, 3], 0)) == 2
@@ -164,7 +165,7 @@ def test_shared_work_is_done_once_and_a_new_seed_runs_alone(tmp_path):
 
 
 def test_large_and_small_trials_share_a_sweep(tmp_path, monkeypatch):
-    monkeypatch.setattr("couq_dist.engine.layout.LARGE_FROM_VALUES", blobs()[0].size)
+    monkeypatch.setattr("couq_dist.engine.cluster.resources.LARGE_FROM_VALUES", blobs()[0].size)
     table = {"path": "blobs.parquet", "initial_classes": 2, "increment": 2}
     datasets = [{"name": "large", **table}, {"name": "small", "max_per_class": 100, **table}]
     rows = sweep(write_config(tmp_path, datasets=datasets, seeds=[0, 1, 2])).rows()
@@ -244,9 +245,9 @@ def test_a_changed_image_reruns_only_its_data_set(tmp_path):
 def test_small_trials_share_a_card(tmp_path, monkeypatch):
     config = write_config(tmp_path, seeds=[0, 1])
     on_a_card = replace(plan_sweep(config), device="cuda")
-    layout = placement.layout_for(on_a_card, blobs()[0].shape)
-    assert layout == Layout(gpu=0.25)
-    monkeypatch.setattr(grid, "layout_for", lambda *_: layout)  # the sums stay on the CPU
+    resources = placement.resources_for(on_a_card, blobs()[0].shape)
+    assert resources == TrialResources(gpu=0.25)
+    monkeypatch.setattr(grid, "resources_for", lambda *_: resources)  # the sums stay on the CPU
     waits = [tmp_path / f"wait-{seed}-0" for seed in (0, 1)]
     for wait in waits:
         wait.touch()

@@ -5,11 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from couq_dist.data.stream import Task
+from couq_dist.experiment.records import TaskRecord
+from couq_dist.experiment.stream import Task
 from couq_dist.methods import METHODS
-from couq_dist.methods.learner import SKIP
+from couq_dist.methods.parts.labels import SKIP
 from couq_dist.methods.saved import load_learner, save_learner
-from couq_dist.results.records import TaskRecord
 from tests import synthetic
 
 VARIANTS = [(name, {}) for name in METHODS] + [

@@ -6,8 +6,9 @@ import scipy.stats
 import torch
 from scipy.spatial.distance import cdist
 
-from couq_dist.methods import mixmatch, uncertainty
-from couq_dist.methods.perceptron import balanced_batches
+from couq_dist.methods import uncertainty
+from couq_dist.methods.parts import mixmatch
+from couq_dist.methods.parts.perceptron import balanced_batches
 from tests import synthetic
 
 

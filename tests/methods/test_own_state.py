@@ -7,12 +7,12 @@ import pytest
 
 from couq_dist.compute.backend import Backend
 from couq_dist.compute.fitter import Fitter
-from couq_dist.config import load_config
-from couq_dist.engine.trial_run import Inputs, run_trial
+from couq_dist.engine.trial_run import Inputs, begin_run, run_trial
 from couq_dist.errors import UserError
+from couq_dist.experiment.config import load_config
+from couq_dist.experiment.plan import make_plan
 from couq_dist.methods.propagation import Propagation
 from couq_dist.methods.saved import save_learner
-from couq_dist.plan import make_plan
 from tests import synthetic
 from tests.engine.sweeps import untimed, write_config
 
@@ -52,10 +52,10 @@ def test_saving_names_what_would_be_lost():
 
 def test_a_trial_that_cannot_be_saved_does_not_depend_on_the_trials_before(tmp_path):
     plan = make_plan(load_config(write_config(tmp_path, methods=["propagation"])), "cpu")
-    plan.begin()
+    store = begin_run(plan)
     planned = replace(plan.trials[0], resolved_method=method(Remembering))
     inputs = Inputs.load(plan.feature_sets[planned.features])
     first, second = untimed(
-        list(run_trial(planned, inputs, plan.store, Backend(), Fitter()))[-1] for _ in range(2)
+        list(run_trial(planned, inputs, store, Backend(), Fitter()))[-1] for _ in range(2)
     )
     assert first == second and first["auroc"] > 0.8

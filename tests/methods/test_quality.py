@@ -8,7 +8,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from couq_dist import Source, load_features
 from couq_dist.methods import resolve
-from couq_dist.methods.learner import SKIP
+from couq_dist.methods.parts.labels import SKIP
 from tests import synthetic
 
 

@@ -6,9 +6,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from couq_dist.results.records import IterationRecord, TaskRecord
-from couq_dist.results.store import Cell, ResultStore
-from couq_dist.storage import content_key
+from couq_dist.experiment.records import Cell, IterationRecord, TaskRecord
+from couq_dist.io.keys import content_key
+from couq_dist.results.store import ResultStore
 
 VIT_S = "vit_small_patch16_224.dino"
 BUDGET_FREE = {"couq_unsupervised", "dfm", "incdfm", "oracle"}

@@ -3,9 +3,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from couq_dist.config import load_config
-from couq_dist.data.stream import Stream
-from couq_dist.plan import check_methods
+from couq_dist.experiment.config import load_config
+from couq_dist.experiment.plan import check_methods
+from couq_dist.experiment.stream import Stream
 from couq_dist.results.report import paper
 
 FILES = sorted((Path(__file__).parents[2] / "configs" / "paper").glob("*.yaml"))

@@ -12,7 +12,7 @@ import torch
 from torch import nn
 
 from couq_dist.errors import UserError
-from couq_dist.storage import Location
+from couq_dist.io.location import Location
 
 State = dict[str, torch.Tensor]
 

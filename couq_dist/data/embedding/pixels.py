@@ -15,9 +15,9 @@ from torchvision.transforms.v2 import functional
 
 from couq_dist.data.backbone import Transform
 from couq_dist.data.decoding import UnreadableImage, decode
-from couq_dist.data.digests import digest
 from couq_dist.data.images import Encoded
 from couq_dist.errors import UserError
+from couq_dist.io.keys import digest
 
 # A fourth, unused channel is how Pillow holds RGB and how torch resizes it, so nothing is repacked.
 CHANNELS = 4

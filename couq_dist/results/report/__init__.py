@@ -1,19 +1,18 @@
 """A run's report: one page, with its tables and figures as files beside it."""
 
 import json
-import os
 from typing import Any
 
 from couq_dist.errors import UserError, suggest
+from couq_dist.io.location import Location, Place
 from couq_dist.results.run import Results
-from couq_dist.storage import Location
 
 FIGURE_FORMATS = ("pdf", "png", "svg")
 
 
 def write_report(
-    run: str | os.PathLike[str] | Location | Results,
-    output: str | os.PathLike[str] | Location | None = None,
+    run: Place | Location | Results,
+    output: Place | Location | None = None,
     *,
     reference: str | None = None,
     figure_format: str = "pdf",

@@ -6,7 +6,7 @@ from math import log
 
 from matplotlib.ticker import MaxNLocator
 
-from couq_dist.results.report.sweep import Setting
+from couq_dist.results.report.sweep import GridSlice
 
 Values = Sequence[float | None]  # one for each of a panel's positions; None breaks a line
 
@@ -59,7 +59,7 @@ class Chart:
     notes: str
     styles: dict[str, Style]
     panels: Sequence[Panel]
-    setting: Setting = field(default_factory=Setting)
+    setting: GridSlice = field(default_factory=GridSlice)
     is_stacked: bool = False  # full-width panels over one x axis
 
     @property

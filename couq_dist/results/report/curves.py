@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from couq_dist.io.text import printable
 from couq_dist.results.leaderboard import grouped
 from couq_dist.results.report.charts import (
     MOST_BANDS,
@@ -17,14 +18,14 @@ from couq_dist.results.report.intervals import estimate
 from couq_dist.results.report.sweep import (
     PANEL,
     SCORES,
+    GridSlice,
     Metric,
-    Setting,
     Sweep,
     by_seed,
     panel_text,
 )
 from couq_dist.results.store import Row
-from couq_dist.results.text import axis_text, printable
+from couq_dist.results.text import axis_text
 
 _X_LABELS = {
     "task": "Task",
@@ -36,10 +37,10 @@ _X_LABELS = {
 def curves(sweep: Sweep) -> list[Chart]:
     wanted = [("task", setting, sweep.tasks) for setting in sweep.settings]
     if len(sweep.budgets) > 1:
-        fixed = dict.fromkeys(Setting(increment=setting.increment) for setting in sweep.settings)
+        fixed = dict.fromkeys(GridSlice(increment=setting.increment) for setting in sweep.settings)
         wanted += [("budget", setting, sweep.trials) for setting in fixed]
     if sweep.increments:
-        fixed = dict.fromkeys(Setting(budget=setting.budget) for setting in sweep.settings)
+        fixed = dict.fromkeys(GridSlice(budget=setting.budget) for setting in sweep.settings)
         wanted += [("increment", setting, sweep.trials) for setting in fixed]
     charts = [
         _chart(sweep, metric, over, setting, setting.select(rows))
@@ -49,7 +50,9 @@ def curves(sweep: Sweep) -> list[Chart]:
     return [chart for chart in charts if chart.panels]
 
 
-def _chart(sweep: Sweep, metric: Metric, over: str, setting: Setting, rows: Sequence[Row]) -> Chart:
+def _chart(
+    sweep: Sweep, metric: Metric, over: str, setting: GridSlice, rows: Sequence[Row]
+) -> Chart:
     rows = [row for row in rows if row[metric.column] is not None]
     panels = [
         _panel(panel_text(*place), group, metric, over, sweep.budgets)

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable
 
+from couq_dist.io.csv import csv_text
+from couq_dist.io.text import MISSING, printable
 from couq_dist.results.report.sweep import panel_text
-from couq_dist.results.report.tables import Entry, Table
-from couq_dist.results.text import MISSING, csv_text, printable
+from couq_dist.results.report.tables import Score, Table
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -98,7 +99,7 @@ EXPORTS = {"csv": as_csv, "tex": as_latex, "md": as_markdown}
 def _body(
     table: Table, escape: Callable[[str], str], bold: str, join: Callable[[list[str]], str]
 ) -> list[list[str]]:
-    def cell(entry: Entry) -> str:
+    def cell(entry: Score) -> str:
         found = entry.estimate
         mean = escape(table.number(found.mean) if found else MISSING)
         rest = [f"± {found.margin:.1f}"] if found and found.margin is not None else []
@@ -123,7 +124,7 @@ def _heading(table: Table) -> str:
     return ", ".join(filter(None, [table.title, table.setting.text]))
 
 
-def _paper_backbone(entry: Entry, backbone: str | None) -> str | None:
+def _paper_backbone(entry: Score, backbone: str | None) -> str | None:
     if entry.published is None:
         return None
     return "swav_resnet50" if entry.other_backbone else backbone

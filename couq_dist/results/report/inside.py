@@ -5,6 +5,7 @@ from itertools import chain
 from math import inf
 from statistics import fmean
 
+from couq_dist.experiment.records import AXES
 from couq_dist.results.leaderboard import grouped
 from couq_dist.results.report.charts import (
     BLUE,
@@ -19,7 +20,7 @@ from couq_dist.results.report.charts import (
     x_axis,
     y_axis,
 )
-from couq_dist.results.store import AXES, Row
+from couq_dist.results.store import Row
 from couq_dist.results.text import axis_text
 
 _STYLES = {

@@ -13,6 +13,8 @@ from typing import Any
 import yaml
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
+from couq_dist.experiment.records import AXES
+from couq_dist.io.text import printable
 from couq_dist.results.leaderboard import distinct, grouped
 from couq_dist.results.report import paper
 from couq_dist.results.report.charts import Axis, Chart, y_axis
@@ -26,8 +28,8 @@ from couq_dist.results.report.tables import (
     detail_tables,
     paper_comparisons,
 )
-from couq_dist.results.store import AXES, Row
-from couq_dist.results.text import axis_text, printable
+from couq_dist.results.store import Row
+from couq_dist.results.text import axis_text
 
 MAX_TRIAL_CHARTS = 1000  # each adds up to 10 kB to the page
 

@@ -6,11 +6,12 @@ from functools import cached_property
 from typing import Any
 
 from couq_dist.errors import UserError, suggest
+from couq_dist.io.text import printable
 from couq_dist.results.leaderboard import distinct, grouped
 from couq_dist.results.report import paper
 from couq_dist.results.run import Results
 from couq_dist.results.store import Row
-from couq_dist.results.text import axis_text, printable
+from couq_dist.results.text import axis_text
 
 PANEL = ("dataset", "backbone")
 
@@ -43,7 +44,7 @@ DETAILS = (
 
 
 @dataclass(frozen=True)
-class Setting:
+class GridSlice:
     """A budget and an increment at which methods are compared. None leaves that axis free."""
 
     budget: float | None = None
@@ -91,10 +92,10 @@ class Sweep:
         self.increments: list[int] = sorted(distinct(self.trials, "increment")) if varied else []
 
     @property
-    def settings(self) -> list[Setting]:
+    def settings(self) -> list[GridSlice]:
         budgets: Sequence[float | None] = self.budgets or [None]
         increments: Sequence[int | None] = self.increments or [None]
-        return [Setting(budget, increment) for budget in budgets for increment in increments]
+        return [GridSlice(budget, increment) for budget in budgets for increment in increments]
 
     @cached_property
     def upper_bounds(self) -> set[str]:

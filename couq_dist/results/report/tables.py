@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from statistics import fmean
 
+from couq_dist.io.text import printable
 from couq_dist.results.leaderboard import distinct, grouped
 from couq_dist.results.report import paper
 from couq_dist.results.report.intervals import BySeed, Estimate, average, difference, estimate
@@ -12,14 +13,13 @@ from couq_dist.results.report.sweep import (
     DETAILS,
     PANEL,
     SCORES,
+    GridSlice,
     Metric,
-    Setting,
     Sweep,
     backbone_text,
     by_seed,
     default_reference,
 )
-from couq_dist.results.text import printable
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Column:
 
 
 @dataclass(frozen=True)
-class Entry:
+class Score:
     values: BySeed
     planned_seeds: int
     published: float | None = None
@@ -55,9 +55,9 @@ class Table:
     name: str
     title: str
     metric: Metric
-    setting: Setting
+    setting: GridSlice
     columns: Sequence[Column]
-    rows: dict[str, list[Entry]]
+    rows: dict[str, list[Score]]
     upper_bounds: set[str]
     reference: str | None = None  # set where the entries are differences from this method
 
@@ -72,7 +72,7 @@ class Table:
         return [(printable(dataset), len(list(columns))) for (dataset, _), columns in groups]
 
     @property
-    def entries(self) -> list[Entry]:
+    def entries(self) -> list[Score]:
         return [entry for row in self.rows.values() for entry in row]
 
     @property
@@ -155,7 +155,7 @@ def detail_tables(sweep: Sweep) -> list[Table]:
 
 def _table(
     sweep: Sweep,
-    setting: Setting,
+    setting: GridSlice,
     metric: Metric,
     methods: Sequence[str],
     number: int | None = None,
@@ -165,9 +165,9 @@ def _table(
     places = sorted(grouped(trials, [*PANEL, "increment"]), key=lambda at: datasets.index(at[0]))
     cells = grouped(trials, ["method", *PANEL, "increment"])
 
-    def entry(method: str, place: tuple[object, ...]) -> Entry:
+    def entry(method: str, place: tuple[object, ...]) -> Score:
         group = cells.get((method, *place), [])
-        found = Entry(by_seed(group, metric), len(group))
+        found = Score(by_seed(group, metric), len(group))
         if group and paper.is_tidy(sweep.protocols[group[0]["dataset"]]):
             theirs = paper.published(group[0], metric.column, number)
             if theirs:
@@ -185,9 +185,9 @@ def _table(
     return Table(name, metric.label, metric, setting, columns, rows, sweep.upper_bounds)
 
 
-def _average(row: Sequence[Entry]) -> Entry:
+def _average(row: Sequence[Score]) -> Score:
     theirs = [entry.published for entry in row if entry.published is not None]
-    return Entry(
+    return Score(
         average([entry.values for entry in row]),
         max(entry.planned_seeds for entry in row),
         fmean(theirs) if len(theirs) == len(row) else None,
@@ -217,8 +217,8 @@ def _differences(table: Table, reference: str) -> Table | None:
     if reference not in table.rows:
         return None
 
-    def paired(ours: Entry, theirs: Entry) -> Entry:
-        entry = Entry(difference(ours.values, theirs.values), ours.planned_seeds)
+    def paired(ours: Score, theirs: Score) -> Score:
+        entry = Score(difference(ours.values, theirs.values), ours.planned_seeds)
         return replace(entry, bold=entry.estimate is not None and entry.estimate.excludes_zero)
 
     rows = {

@@ -3,7 +3,9 @@
 import numpy as np
 from mishaps import happen
 
-from couq_dist.methods.learner import Learner, PoolLabels, Settings
+from couq_dist.methods.learner import Learner
+from couq_dist.methods.parts.labels import PoolLabels
+from couq_dist.methods.parts.settings import Settings
 
 
 class NearestMeanSettings(Settings):

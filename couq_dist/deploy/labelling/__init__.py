@@ -1,0 +1,1 @@
+"""Asking a person: on a page, or through a file."""

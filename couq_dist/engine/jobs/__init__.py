@@ -1,0 +1,1 @@
+"""Sweeps as jobs, through a cluster's dashboard."""

@@ -1,0 +1,101 @@
+"""Ray's Jobs API, with time limits, and with errors that say what to do."""
+
+import logging
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+import ray
+import requests
+from ray.job_submission import JobSubmissionClient
+
+from couq_dist.engine.cluster.startup import environment
+from couq_dist.errors import UserError
+
+SECONDS_TO_ANSWER = 60
+
+
+class _Client(JobSubmissionClient):
+    def _do_request(self, method: str, endpoint: str, **options: Any) -> requests.Response:
+        return super()._do_request(method, endpoint, timeout=(10, SECONDS_TO_ANSWER), **options)
+
+
+class Dashboard:
+    def __init__(self, address: str) -> None:
+        if "@" in address or "?" in address:
+            raise UserError("--address holds a credential. Put the token in RAY_AUTH_TOKEN.")
+        # A link copied from the browser ends in the page, after a "#".
+        self.url = (address if "://" in address else f"http://{address}").split("#")[0].rstrip("/")
+        if urlsplit(self.url).scheme not in ("http", "https"):
+            raise UserError(
+                f"--address {address}: give the dashboard's URL, such as http://127.0.0.1:8265."
+            )
+
+    @cached_property
+    def _client(self) -> _Client:
+        for chatty in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging"):
+            logging.getLogger(chatty).setLevel(logging.WARNING)
+        # Ray prefers this variable, and then RAY_ADDRESS, to the address that it is given.
+        with environment({"RAY_API_SERVER_ADDRESS": self.url}):
+            return _Client(self.url)
+
+    def submit(
+        self,
+        job_id: str,
+        command: str,
+        files: Mapping[str, bytes],
+        metadata: dict[str, str],
+        variables: dict[str, str],
+    ) -> None:
+        """Run a command on the head, in a folder that holds these files."""
+        with self._asking(), tempfile.TemporaryDirectory() as folder:
+            theirs = self._client._server_ray_version or ""
+            if theirs.split(".")[:2] != ray.__version__.split(".")[:2]:
+                raise UserError(
+                    f"The cluster at {self.url} runs Ray {theirs}, and this couq-dist needs "
+                    f"{ray.__version__}. Run its nodes on the image of k8s/Dockerfile."
+                )
+            for name, content in files.items():
+                Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
+                Path(folder, name).write_bytes(content)
+            self._client.submit_job(
+                entrypoint=command,
+                submission_id=job_id,
+                runtime_env={"working_dir": folder, "env_vars": variables},
+                metadata=metadata,
+            )
+
+    def jobs(self) -> list[dict[str, Any]]:
+        with self._asking():
+            return [job.model_dump(mode="json") for job in self._client.list_jobs()]
+
+    def log(self, job_id: str) -> str:
+        with self._asking():
+            return self._client.get_job_logs(job_id)
+
+    def stop(self, job_id: str) -> None:
+        with self._asking():
+            self._client.stop_job(job_id)
+
+    @contextmanager
+    def _asking(self) -> Iterator[None]:
+        try:
+            yield
+        except ray.exceptions.AuthenticationError:
+            raise UserError(
+                f"The cluster at {self.url} needs its own token: set RAY_AUTH_TOKEN to it. "
+                "For a cluster with no authentication, set RAY_AUTH_MODE=disabled."
+            ) from None
+        except (ConnectionError, requests.ConnectionError, requests.Timeout) as error:
+            raise UserError(
+                f"No Ray dashboard answers at {self.url}. Check the address (the port is usually "
+                "8265), and any `kubectl port-forward`. A running sweep does not depend on either."
+            ) from error
+        except (requests.RequestException, RuntimeError, KeyError) as error:
+            raise UserError(
+                f"{self.url} did not answer as a Ray dashboard does: {error}"
+            ) from error

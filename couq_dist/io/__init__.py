@@ -1,0 +1,1 @@
+"""Files, formats and text: the plumbing that knows nothing of learning."""

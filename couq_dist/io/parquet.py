@@ -1,0 +1,71 @@
+"""Parquet files through a Location, and the version that those of this package carry."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+from numpy.typing import NDArray
+
+from couq_dist.errors import UserError
+from couq_dist.io.location import Location
+
+VERSION = 1
+_METADATA_KEY = b"couq"
+
+Vectors = NDArray[np.float32]
+
+
+@contextmanager
+def opened(file: Location, at_once: bool = False) -> Iterator[pq.ParquetFile]:
+    """A file to read from. Damage, found now or while reading, is reported with its name.
+
+    Only a file that is read `at_once` may be replaced meanwhile.
+    """
+    try:
+        with (
+            pa.BufferReader(file.read()) if at_once else file.filesystem.open_input_file(file.path)
+        ) as stream:
+            table = pq.ParquetFile(stream, buffer_size=2**22, pre_buffer=False)
+            if notes(table.schema_arrow).get("version", VERSION) > VERSION:
+                raise UserError(f"{file} was written by a newer couq-dist. Upgrade to read it.")
+            yield table
+    except (OSError, pa.ArrowInvalid) as error:
+        raise UserError(f"Cannot read {file} as Parquet: {error}") from None
+
+
+def notes(schema: pa.Schema) -> dict[str, Any]:
+    """What this package noted in a file that it wrote."""
+    return json.loads((schema.metadata or {}).get(_METADATA_KEY, "{}"))
+
+
+def versioned(schema: pa.Schema, **noted: object) -> pa.Schema:
+    return schema.with_metadata({_METADATA_KEY: json.dumps({"version": VERSION, **noted})})
+
+
+def read_versioned(file: Location, columns: list[str] | None = None) -> pa.Table:
+    with opened(file, at_once=columns is None) as table:
+        return table.read(columns, use_threads=False)
+
+
+@contextmanager
+def writer(file: Location, schema: pa.Schema) -> Iterator[pq.ParquetWriter]:
+    """A file that appears whole at the end of the block, or not at all."""
+    # Embeddings neither repeat nor compress, and trying takes longer than writing them.
+    with (
+        file.writing() as stream,
+        pq.ParquetWriter(stream, schema, use_dictionary=False, compression="none") as sink,
+    ):
+        yield sink
+
+
+def write_versioned(file: Location, table: pa.Table) -> None:
+    with writer(file, versioned(table.schema)) as sink:
+        sink.write_table(table)
+
+
+def vector_column(vectors: Vectors) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(vectors.reshape(-1), vectors.shape[1])

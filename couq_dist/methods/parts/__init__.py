@@ -1,0 +1,1 @@
+"""What methods are made of: memories, heads, queries and class models."""

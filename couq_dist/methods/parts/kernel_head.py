@@ -1,0 +1,85 @@
+"""A class-balanced kernel ridge classifier, in a space that discounts variation within classes."""
+
+import numpy as np
+
+from couq_dist.compute.backend import Array, Ints, blockwise, like
+from couq_dist.compute.linear import balanced_weights, normalise, one_hot, whitening
+from couq_dist.compute.prototypes import WeightedSamples, group_within_classes
+from couq_dist.compute.ridge import fit_ridge, kernel
+from couq_dist.methods.parts.heads import Head
+from couq_dist.methods.parts.state import Stateful
+
+CENTRES = 512
+WHITENING = 1.0
+SHARPNESS = 2.0
+RIDGE = 0.1
+_FEWEST_CENTRES_A_CLASS = 2
+
+
+class Space(Stateful):
+    """Centres unit features, whitens them partly by the covariance within classes, and scales
+    them to unit length again."""
+
+    kept = ("scatter", "centre", "whitener")
+
+    def __init__(self, strength: float = WHITENING) -> None:
+        self.strength = strength
+        self.scatter: Array = 0.0
+        self.centre: Array = None
+
+    def observe(self, samples: WeightedSamples) -> None:
+        """Add these unit samples to the running covariance."""
+        codes = np.unique(samples.labels, return_inverse=True)[1]
+        residuals = samples.features - samples.merged(codes).features[codes]
+        self.scatter = self.scatter + residuals.T @ residuals
+        self.whitener = whitening(self.scatter, self.strength)
+
+    def centre_on(self, samples: WeightedSamples) -> None:
+        shares = balanced_weights(samples.labels, samples.weights)
+        self.centre = like(samples.features, shares) @ samples.features
+
+    def embed(self, unit: Array) -> Array:
+        return blockwise(
+            lambda block: normalise((block - self.centre) @ self.whitener), unit, unit.shape[1]
+        )
+
+
+class KernelHead(Head):
+    """Its centres are cluster means within each class, which beat twice as many samples."""
+
+    kept = ("space", "centres", "coefficients")
+
+    def __init__(self, space: Space, centres: int) -> None:
+        super().__init__()
+        self.space, self.centre_count = space, centres
+
+    def train(self, features: Array, labels: Ints, rng: np.random.Generator) -> None:
+        samples = WeightedSamples(normalise(features), labels, np.ones(len(labels)))
+        self.space.observe(samples)
+        self.space.centre_on(samples)
+        self.solve(samples, rng)
+
+    def solve(self, samples: WeightedSamples, rng: np.random.Generator) -> None:
+        """Fit to unit samples, or means of them, in the space as it is."""
+        self.classes, codes = np.unique(samples.labels, return_inverse=True)
+        embedded = samples._replace(features=self.space.embed(samples.features))
+        count = max(self.centre_count, _FEWEST_CENTRES_A_CLASS * len(self.classes))
+        groups = group_within_classes(embedded, count, steps=2, rng=rng)
+        self.centres = normalise(embedded.merged(groups).features)
+        self.coefficients = fit_ridge(
+            kernel(embedded.features, self.centres, SHARPNESS),
+            kernel(self.centres, self.centres, SHARPNESS),
+            one_hot(codes, len(self.classes), self.centres),
+            like(self.centres, len(codes) * balanced_weights(codes, samples.weights)),
+            RIDGE,
+        )
+
+    def embedded_outputs(self, embedded: Array) -> Array:
+        return blockwise(
+            lambda block: kernel(block, self.centres, SHARPNESS) @ self.coefficients,
+            embedded,
+            len(self.centres),
+        )
+
+    def outputs(self, features: Array) -> Array:
+        return self.embedded_outputs(self.space.embed(normalise(features)))

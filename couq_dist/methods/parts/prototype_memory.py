@@ -1,0 +1,77 @@
+"""A memory that merges samples in place of dropping them."""
+
+import numpy as np
+
+from couq_dist.compute.backend import Array, Ints, like, to_host
+from couq_dist.compute.linear import balanced_rows, rows_by_label
+from couq_dist.compute.prototypes import WeightedSamples, group_within_classes
+from couq_dist.methods.parts.kernel_head import Space
+from couq_dist.methods.parts.memory import Memory
+
+_CALIBRATION_SHARE = 0.3
+
+
+class PrototypeMemory(Memory):
+    """Weighted means of similar samples of one class.
+
+    The `marked` exemplars stay single and stay out of the covariance, so that their novelty
+    is that of unseen samples of known classes.
+    """
+
+    kept = ("weights",)
+
+    def __init__(self, capacity: int, merges: bool) -> None:
+        super().__init__(capacity)
+        self.merges = merges
+        self.weights: Array = None
+
+    @property
+    def samples(self) -> WeightedSamples:
+        return WeightedSamples(self.features, self.labels, to_host(self.weights).astype(np.float64))
+
+    def keep(self, rows: Ints) -> None:
+        super().keep(rows)
+        self.weights = self.weights[rows]
+
+    def absorb(self, new: WeightedSamples, space: Space, rng: np.random.Generator) -> None:
+        """Take in unit samples, and bring `space` up to date with them."""
+        past = len(self.labels)
+        samples = new if self.features is None else self.samples.joined(new)
+        single = self._calibration_rows(samples, past)
+        rest = np.setdiff1d(np.arange(len(samples.labels)), single, assume_unique=True)
+        if rest[-1] >= past:
+            space.observe(samples.rows(rest[rest >= past]))
+        space.centre_on(samples)
+        merged = self._shrink(samples.rows(rest), self.capacity - len(single), space, rng)
+        self.features, self.labels, weights = merged.joined(samples.rows(single))
+        self.weights = like(self.features, weights)
+        self.marked = np.arange(len(self.labels)) >= len(merged.labels)
+
+    def _calibration_rows(self, samples: WeightedSamples, past: int) -> Ints:
+        """Each class's rows with the lowest tickets, below a bar that only ever falls.
+
+        A ticket is random but follows from the features. A repeated sample thus goes where its
+        twin went, and none is scored against a prototype that holds a copy of it.
+        """
+        direction = np.random.default_rng(0).normal(size=samples.features.shape[1])
+        tickets = 1000 * to_host(samples.features @ like(samples.features, direction)) % 1
+        offered = []
+        for rows in rows_by_label(samples.labels).values():
+            earlier, fresh = rows[rows < past], rows[rows >= past]
+            if len(marked := earlier[self.marked[earlier]]):
+                offered += [marked, fresh[tickets[fresh] <= tickets[marked].max()]]
+            else:
+                count = max(int(_CALIBRATION_SHARE * len(fresh)), len(fresh) > 1)
+                offered.append(fresh[np.argsort(tickets[fresh], kind="stable")[:count]])
+        rows = np.concatenate(offered)
+        rows = rows[np.argsort(tickets[rows], kind="stable")]
+        return rows[balanced_rows(samples.labels[rows], int(_CALIBRATION_SHARE * self.capacity))]
+
+    def _shrink(
+        self, samples: WeightedSamples, limit: int, space: Space, rng: np.random.Generator
+    ) -> WeightedSamples:
+        if not self.merges:
+            order = rng.permutation(len(samples.labels))
+            return samples.rows(order[balanced_rows(samples.labels[order], limit)])
+        embedded = samples._replace(features=space.embed(samples.features))
+        return samples.merged(group_within_classes(embedded, limit, steps=1, rng=rng))

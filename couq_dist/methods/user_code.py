@@ -1,0 +1,138 @@
+"""The source files of a user's own method: found without running them, and usable on any node."""
+
+import ast
+import atexit
+import hashlib
+import importlib
+import importlib.util
+import shutil
+import sys
+import sysconfig
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from psutil import Process
+
+from couq_dist.io.keys import content_key
+
+_digests_in_use: dict[str, str] = {}
+
+
+@dataclass(frozen=True)
+class UserCode:
+    """A module, and whatever it imports from its own folder, by path below that folder."""
+
+    folder: str
+    files: dict[str, bytes]
+
+    @classmethod
+    def find(cls, method: str, folder: str) -> "UserCode | None":
+        """The code of `module:Class`. None where workers have it too: built in, or installed."""
+        if ":" not in method:
+            return None
+        module = method.partition(":")[0]
+        for root in (Path(folder), *_import_roots(module.partition(".")[0])):
+            if files := _files_behind(module, root):
+                return cls(str(root), files)
+        return None
+
+    def digest(self) -> str:
+        return content_key({name: _digest(source) for name, source in self.files.items()})
+
+    def _importable_folder(self) -> Path:
+        """Its own where this machine has the same files there, or else a copy."""
+        folder = Path(self.folder)
+        is_same = all(_holds(folder / name, source) for name, source in self.files.items())
+        return folder if is_same else self._copy()
+
+    def _copy(self) -> Path:
+        folder = Path(tempfile.mkdtemp(prefix="couq-methods-"))
+        atexit.register(shutil.rmtree, folder, ignore_errors=True)
+        for name, source in self.files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(source)
+        return folder
+
+
+def make_importable(parts: Iterable[UserCode]) -> None:
+    """All at once: a folder that is put on the path for one part would also serve the others."""
+    by_folder: dict[str, dict[str, bytes]] = defaultdict(dict)
+    for part in parts:
+        by_folder[part.folder].update(part.files)
+    for folder, files in by_folder.items():
+        importable = UserCode(folder, files)._importable_folder()
+        if sys.path[0] != str(importable):
+            sys.path.insert(0, str(importable))
+        # A notebook may run a sweep after an edit. What imported the edited file is stale too.
+        has_changed = any(_is_edited(importable, *file) for file in files.items())
+        _digests_in_use.update({_module_name(name): _digest(files[name]) for name in files})
+        if has_changed:
+            for module in _digests_in_use:
+                sys.modules.pop(module, None)
+    importlib.invalidate_caches()
+
+
+def _is_edited(folder: Path, name: str, source: bytes) -> bool:
+    if (module := _module_name(name)) in _digests_in_use:
+        return _digests_in_use[module] != _digest(source)
+    # The user imported it, at some time since the process began.
+    return module in sys.modules and (folder / name).stat().st_mtime > Process().create_time()
+
+
+def _digest(source: bytes) -> str:
+    return hashlib.sha256(source).hexdigest()
+
+
+def _holds(file: Path, source: bytes) -> bool:
+    return file.is_file() and file.read_bytes() == source
+
+
+def _module_name(file: str) -> str:
+    return file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+
+
+def _import_roots(package: str) -> Iterator[Path]:
+    """The folder from which this process would import a package, unless pip put it there."""
+    if not package.isidentifier() or package in ("__main__", "couq_dist"):
+        return
+    if spec := importlib.util.find_spec(package):
+        for place in spec.submodule_search_locations or [spec.origin or ""]:
+            root = Path(place).parent
+            if root.name not in ("site-packages", "dist-packages") and not root.is_relative_to(
+                sysconfig.get_path("stdlib")
+            ):
+                yield root
+
+
+def _files_behind(module: str, root: Path) -> dict[str, bytes]:
+    files: dict[str, bytes] = {}
+    wanted = [module]
+    while wanted:
+        parts = wanted.pop().split(".")
+        if not all(map(str.isidentifier, parts)) or parts[0] == "couq_dist":
+            continue
+        for depth in range(1, len(parts) + 1):
+            stem = "/".join(parts[:depth])
+            for name in (f"{stem}/__init__.py", f"{stem}.py"):
+                if name not in files and (root / name).is_file():
+                    files[name] = (root / name).read_bytes()
+                    wanted += _imports(files[name], package=name.split("/")[:-1])
+    return files
+
+
+def _imports(source: bytes, package: list[str]) -> Iterator[str]:
+    try:
+        tree = ast.parse(source)
+    except SyntaxError:
+        return  # importing it reports the line
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = package[: len(package) - node.level + 1] if node.level else []
+            parent = [*base, *filter(None, [node.module])]
+            yield ".".join(parent)
+            yield from (".".join([*parent, alias.name]) for alias in node.names)
