@@ -1,12 +1,16 @@
 """`couq extract`"""
 
-import sys
 from typing import Annotated, Literal
 
 import typer
 
+import couq_dist
+from couq_dist.cli.options import COLUMNS, Device, RayAddress, given, on_ctrl_c, say, shared
 
+
+@shared(COLUMNS, without=["embedding_column"])
 def extract(
+    context: typer.Context,
     source: Annotated[
         str,
         typer.Argument(
@@ -27,35 +31,20 @@ def extract(
         Literal["auto", "float32", "float16", "bfloat16", "int8"],
         typer.Option(help="auto is float32 on a CPU, and float16 on a GPU."),
     ] = "auto",
-    device: Literal["auto", "cpu", "cuda"] = "auto",
-    label_column: Annotated[str | None, typer.Option(metavar="NAME")] = None,
-    image_column: Annotated[str | None, typer.Option(metavar="NAME")] = None,
-    id_column: Annotated[str | None, typer.Option(metavar="NAME")] = None,
+    device: Device = "auto",
     feature_store: Annotated[
         str | None,
         typer.Option(metavar="DIR", help="A folder or URI that keeps every embedding for reuse."),
     ] = None,
-    address: Annotated[
-        str | None,
-        typer.Option(metavar="RAY", help="Join this Ray cluster instead of starting Ray here."),
-    ] = None,
+    address: RayAddress = None,
 ) -> None:
     """Embed images, and write a table of id, label and embedding."""
-    from couq_dist.data.backbone import Backbone
-    from couq_dist.data.source import Source
-    from couq_dist.engine import extraction as engine
-
-    columns = {"label_column": label_column, "image_column": image_column, "id_column": id_column}
-    try:
-        rows = engine.extract(
-            Source.of(source, **columns),
-            output,
-            Backbone(name=backbone, weights=weights, image_size=image_size, precision=precision),
-            store=feature_store,
-            device=device,
-            address=address,
+    images = couq_dist.Source.of(source, **given(context, COLUMNS))
+    network = couq_dist.Backbone(
+        name=backbone, weights=weights, image_size=image_size, precision=precision
+    )
+    with on_ctrl_c():
+        rows = couq_dist.extract(
+            images, output, network, store=feature_store, device=device, address=address
         )
-    except KeyboardInterrupt:
-        print("Interrupted. The same command carries on from here.", file=sys.stderr)
-        raise typer.Exit(130) from None
-    print(f"Wrote {rows:,} embeddings to {output}", file=sys.stderr)
+    say(f"Wrote {rows:,} embeddings to {output}")

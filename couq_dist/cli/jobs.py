@@ -2,12 +2,12 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
-if TYPE_CHECKING:
-    from couq_dist.engine.jobs.client import Cluster
+import couq_dist
+from couq_dist.cli.options import Overrides, on_ctrl_c
 
 Address = Annotated[
     str, typer.Option(metavar="URL", envvar="RAY_API_SERVER_ADDRESS", help="The dashboard's URL.")
@@ -23,16 +23,14 @@ def submit(
     output: Annotated[
         str | None, typer.Option(metavar="DIR", help="A shared folder or a URI for the results.")
     ] = None,
-    overrides: Annotated[
-        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="As in `couq sweep`.")
-    ] = None,
+    overrides: Overrides = None,
     follow: Annotated[bool, typer.Option("--follow", help="Show its log until it ends.")] = False,
     job_id: Annotated[
         str | None, typer.Option(metavar="ID", help="In place of one made from the sweep's name.")
     ] = None,
 ) -> None:
     """Start or resume a sweep on a cluster, and print the job's id and link."""
-    cluster = _cluster(address)
+    cluster = couq_dist.Cluster(address)
     job = cluster.submit(config, output=output, overrides=overrides or (), job_id=job_id)
     print(job.id, flush=True)
     print(f"Dashboard: {job.url}\nResults: {job.output}", file=sys.stderr)
@@ -46,36 +44,27 @@ def jobs(address: Address) -> None:
 
     rows = [
         vars(job) | {"submitted": f"{job.submitted.astimezone():%Y-%m-%d %H:%M}"}
-        for job in _cluster(address).jobs()
+        for job in couq_dist.Cluster(address).jobs()
     ]
     print(rows_text(rows, ["id", "sweep", "status", "submitted", "output"]), end="")
 
 
 def follow(job: JobName, address: Address) -> None:
     """Show a sweep's progress and leaderboard until it ends."""
-    cluster = _cluster(address)
+    cluster = couq_dist.Cluster(address)
     _follow(cluster, cluster.job(job).id)
 
 
 def stop(job: JobName, address: Address) -> None:
     """Stop a sweep. Submitting it again resumes it."""
-    stopped = _cluster(address).stop(job)
+    stopped = couq_dist.Cluster(address).stop(job)
     print(f"Job {stopped.id} has {stopped.status}.", file=sys.stderr)
 
 
-def _cluster(address: str) -> "Cluster":
-    from couq_dist.engine.jobs.client import Cluster
-
-    return Cluster(address)
-
-
-def _follow(cluster: "Cluster", job_id: str) -> None:
-    try:
+def _follow(cluster: "couq_dist.Cluster", job_id: str) -> None:
+    with on_ctrl_c(f"Job {job_id} carries on. `couq stop` stops it."):
         for text in cluster.follow(job_id):
             print(text, end="", flush=True)
-    except KeyboardInterrupt:
-        print(f"Job {job_id} carries on. `couq stop` stops it.", file=sys.stderr)
-        raise typer.Exit(130) from None
     job = cluster.job(job_id)
     why = f" {job.detail}" if job.status == "failed" else ""
     print(f"Job {job_id} has {job.status}.{why}", file=sys.stderr)

@@ -2,8 +2,7 @@
 
 import io
 import sys
-from collections.abc import Callable
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -16,7 +15,7 @@ from couq_dist.cli.sweep import sweep
 from couq_dist.data.embedding.allocator import keep_freed_memory
 from couq_dist.errors import UserError
 
-_PANELS: dict[str, list[Callable[..., None]]] = {
+_PANELS: dict[str, list[Any]] = {
     "Experiments": [sweep, extract, results, report],
     "On a cluster": [submit, jobs, follow, stop],
     "On your own unlabelled data": [fit, adapt, predict, restore],

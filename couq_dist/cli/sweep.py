@@ -8,43 +8,34 @@ from typing import Annotated
 
 import typer
 
+import couq_dist
+from couq_dist.cli.options import Overrides, RayAddress, on_ctrl_c
+
 
 def sweep(
     config: Annotated[Path, typer.Argument(help="The sweep's YAML file.")],
     output: Annotated[
         str | None, typer.Option(metavar="DIR", help="A folder or URI for the results.")
     ] = None,
-    address: Annotated[
-        str | None,
-        typer.Option(metavar="RAY", help="Join this Ray cluster instead of starting Ray here."),
-    ] = None,
-    overrides: Annotated[
-        list[str] | None,
-        typer.Option(
-            "--set",
-            metavar="KEY=VALUE",
-            help="Change a key of the config, such as datasets.eurosat.drift=0.1. Repeatable.",
-        ),
-    ] = None,
+    address: RayAddress = None,
+    overrides: Overrides = None,
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check the grid and list it, and run nothing.")
     ] = False,
 ) -> None:
     """Extract what is missing, run the grid, and print the leaderboard."""
-    from couq_dist.engine import sweep as engine
     from couq_dist.results.text import leaderboard_text
 
     if dry_run:
-        print(engine.plan_sweep(config, output=output, address=address, overrides=overrides or ()))
+        print(
+            couq_dist.plan_sweep(config, output=output, address=address, overrides=overrides or ())
+        )
         return
-    try:
-        with redirect_stdout(sys.stderr):  # Ray's warnings, and what a user's method prints
-            results = engine.sweep(
-                config, output=output, address=address, overrides=overrides or ()
-            )
-    except KeyboardInterrupt:
-        print("Interrupted. The same command carries on from here.", file=sys.stderr)
-        raise typer.Exit(130) from None
+    with (
+        on_ctrl_c(),
+        redirect_stdout(sys.stderr),
+    ):  # Ray's warnings, and what a user's method prints
+        results = couq_dist.sweep(config, output=output, address=address, overrides=overrides or ())
     rows = results.rows()
     print(leaderboard_text(rows), end="")
     place = shlex.quote(str(results.store.location))

@@ -15,6 +15,7 @@ Ints: TypeAlias = NDArray[np.int64]
 Flags: TypeAlias = NDArray[np.bool_]
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Device: TypeAlias = Literal["cpu", "cuda"]
+DeviceChoice: TypeAlias = Literal["auto", "cpu", "cuda"]
 
 # Elements in a block's temporaries: few enough for a CPU's cache, many enough to fill a GPU.
 _CPU_BLOCK = 1 << 21
@@ -39,7 +40,7 @@ class Backend:
         return self.xp.asarray(values, dtype=np.float32)
 
 
-def resolve_device(device: Device | Literal["auto"]) -> Device:
+def resolve_device(device: DeviceChoice) -> Device:
     """The device to use on this machine."""
     if device == "cpu":
         return device

@@ -57,7 +57,7 @@ class DigestMemo:
         def refresh(rows: Sequence[int]) -> None:
             for row in rows:
                 try:
-                    results[row] = value = compute(files.locate(root, names[row]))
+                    results[row] = value = compute(root.locate(names[row]))
                 except (PermissionError, IsADirectoryError) as error:
                     results[row] = f"it cannot be opened: {error.strerror}"
                 except OSError as error:  # It may pass, so it must not change the data set.

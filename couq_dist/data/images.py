@@ -15,7 +15,7 @@ import pyarrow as pa
 from couq_dist.data.digests import DigestMemo
 from couq_dist.data.samples import Samples
 from couq_dist.errors import UserError
-from couq_dist.io import files, parquet
+from couq_dist.io import parquet
 from couq_dist.io.keys import DIGEST_BYTES, digest
 from couq_dist.io.location import Location
 
@@ -65,7 +65,7 @@ class ImageReader:
         for address in addresses:
             if address.row != WHOLE_FILE:
                 shard_rows[address.file].append(address.row)
-            elif (file := files.locate(self.root, address.file)).is_local:
+            elif (file := self.root.locate(address.file)).is_local:
                 contents[address] = file.path
             else:
                 remote[address] = file

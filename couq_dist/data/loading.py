@@ -2,9 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from typing import Literal
 
-from couq_dist.compute.backend import Device, resolve_device
+from couq_dist.compute.backend import Device, DeviceChoice, resolve_device
 from couq_dist.data import decoding
 from couq_dist.data.backbone import DEFAULT_BACKBONE, Backbone
 from couq_dist.data.features import Features, FeatureSet, ImageFeatures, Progress, TableFeatures
@@ -35,7 +34,7 @@ def open_features(
     images = data.take(rows)
     for file, _ in images.addresses:
         if files.suffix(file) in decoding.HEIC_SUFFIXES:
-            decoding.require_heic_support(str(files.locate(images.reader.root, file)))
+            decoding.require_heic_support(str(images.reader.root.locate(file)))
             break
     recipe = feature_store.recipe(Backbone.model_validate(backbone).on(device))
     return ImageFeatures(images, recipe, feature_store)
@@ -66,7 +65,7 @@ def load_features(
     backbone: Backbone | str = DEFAULT_BACKBONE,
     *,
     store: Place | Location | None = None,
-    device: Device | Literal["auto"] = "auto",
+    device: DeviceChoice = "auto",
     progress: Progress | None = None,
 ) -> Features:
     """The embeddings of any source. Images are embedded once, and then read from the store."""
@@ -80,7 +79,7 @@ def _open_path(source: Source) -> ImageSet | Table:
     place = Location.of(str(source.path))
     if not place.exists():
         raise UserError(f"There is no file or folder at {place}. Check `path`.")
-    if files.is_folder(place):
+    if place.is_folder():
         names = files.walk(place)
         has_images = any(files.suffix(name) in decoding.SUFFIXES for name in names)
         if found := shards.shards_among(names, has_images):

@@ -5,13 +5,12 @@ from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from couq_dist.compute.backend import Backend, resolve_device
+from couq_dist.compute.backend import Backend, DeviceChoice, resolve_device
 from couq_dist.deploy.inputs import Given, read_for
 from couq_dist.deploy.labelling.interview import Interview
 from couq_dist.deploy.labelling.journal import Journal
 from couq_dist.deploy.labelling.label_file import LabelFiles
 from couq_dist.deploy.labelling.summary import Adapted, count_classes, members, summary_page
-from couq_dist.deploy.model import DeviceChoice
 from couq_dist.deploy.pool import EXAMPLES
 from couq_dist.deploy.versions import ModelFolder
 from couq_dist.errors import UserError
@@ -57,7 +56,7 @@ def adapt(
         current = folder.load(Backend(resolve_device(device)))
         if budget and not current.method.uses_budget:
             log.warning("The method %s asks for no labels.", current.method.name)
-        if not budget and current.method.uses_budget and current.method.name != "propagation":
+        if not budget and current.method.uses_budget and not current.learner.discovers:
             log.warning("The method %s needs labels to find a new class.", current.method.name)
         journal = Journal(folder, read_for(pool, current)[0], budget, restart)
         files = [Path(labels)] if labels else []

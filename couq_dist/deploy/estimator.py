@@ -12,12 +12,13 @@ from sklearn.utils import check_random_state, check_scalar
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from couq_dist.compute.backend import Backend, Floats, resolve_device
+from couq_dist.compute.backend import Backend, DeviceChoice, Floats, resolve_device
 from couq_dist.deploy.labelling.interview import Interview, Transcript
-from couq_dist.deploy.model import FALSE_ALARM_RATE, DeviceChoice, Model, Vectors
+from couq_dist.deploy.model import FALSE_ALARM_RATE, Model
 from couq_dist.deploy.space import FeatureSpace
 from couq_dist.deploy.versions import ModelFolder
 from couq_dist.io.location import Place
+from couq_dist.io.parquet import Vectors
 from couq_dist.methods import resolve
 
 Labeller = Callable[[NDArray[np.int64]], Sequence[Any]]

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from couq_dist.compute.backend import Backend, resolve_device
+from couq_dist.compute.backend import Backend, DeviceChoice, resolve_device
 from couq_dist.deploy.inputs import Given, Input
 from couq_dist.deploy.labelling.summary import members
-from couq_dist.deploy.model import DeviceChoice, Model
+from couq_dist.deploy.model import Model
 from couq_dist.deploy.versions import ModelFolder, Version
 from couq_dist.errors import UserError
 from couq_dist.io.location import Place

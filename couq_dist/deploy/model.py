@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,12 +13,11 @@ from couq_dist.compute.linear import normalise
 from couq_dist.deploy.copies import distinct_examples
 from couq_dist.deploy.space import FeatureSpace
 from couq_dist.errors import UserError
+from couq_dist.io.parquet import Vectors
 from couq_dist.methods import Method
 from couq_dist.methods.learner import Learner
 from couq_dist.methods.saved import load_learner, save_learner
 
-Vectors = NDArray[np.float32]
-DeviceChoice = Literal["auto", "cpu", "cuda"]
 FALSE_ALARM_RATE = 0.05
 
 
@@ -62,8 +61,8 @@ class Model:
         return cls(method, learner, backend, tuple(classes), space, copy_radius)
 
     @classmethod
-    def from_bytes(cls, content: bytes, backend: Backend) -> Self:
-        method, learner, extra = load_learner(content, backend=backend)
+    def from_bytes(cls, content: bytes, backend: Backend, file: object = "The model") -> Self:
+        method, learner, extra = load_learner(content, backend=backend, file=file)
         classes, space = tuple(extra["classes"]), FeatureSpace.model_validate(extra["space"])
         numbered = extra["numbered"] and all(re.fullmatch(r"0|-?[1-9][0-9]*", c) for c in classes)
         return cls(method, learner, backend, classes, space, extra["copy_radius"], numbered)

@@ -12,7 +12,8 @@ from PIL import Image
 
 from couq_dist.compute.linear import normalise
 from couq_dist.compute.neighbours import nearest
-from couq_dist.deploy.model import Example, Vectors
+from couq_dist.deploy.model import Example
+from couq_dist.io.parquet import Vectors
 
 THUMBNAIL = 256
 EXAMPLES = 6  # of each class, in a model and on the page

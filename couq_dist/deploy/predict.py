@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from couq_dist.compute.backend import Backend, resolve_device
+from couq_dist.compute.backend import Backend, DeviceChoice, resolve_device
 from couq_dist.deploy.inputs import Given, read_for
-from couq_dist.deploy.model import FALSE_ALARM_RATE, DeviceChoice, check_rate
+from couq_dist.deploy.model import FALSE_ALARM_RATE, check_rate
 from couq_dist.deploy.versions import ModelFolder
 from couq_dist.io.location import Place
 

@@ -23,19 +23,19 @@ from pydantic import BaseModel, ValidationError
 from couq_dist.compute.backend import Backend
 from couq_dist.deploy.model import Example, Model
 from couq_dist.errors import UserError
+from couq_dist.io.formats import MODELS
 from couq_dist.io.location import Location, Place
 
-FORMAT = 1
 _EXAMPLES = pa.schema({"label": pa.string(), "id": pa.string(), "jpeg": pa.binary()})
 
 Record = TypeVar("Record", bound=BaseModel)
 
 
-class _Versioned(BaseModel):
-    format: int = FORMAT
+class Versioned(BaseModel):
+    format: int = MODELS.version
 
 
-class _Index(_Versioned):
+class _Index(Versioned):
     # A restored version is current until a newer one than `newest` exists. Adding a version
     # is then one rename, which no crash can leave half done.
     restored: int
@@ -64,8 +64,7 @@ def reading(path: Path) -> Iterator[None]:
 def read_record(kind: type[Record], path: Path) -> Record:
     with reading(path):
         content = path.read_bytes()
-        if _Versioned.model_validate_json(content).format > FORMAT:
-            raise UserError(f"{path} was written by a newer couq-dist. Upgrade to read it.")
+        MODELS.check(Versioned.model_validate_json(content).format, path)
         return kind.model_validate_json(content)
 
 
@@ -148,7 +147,8 @@ class ModelFolder:
         folder = self.of_version(self.current)
         examples = defaultdict(list)
         with reading(folder):
-            model = Model.from_bytes((folder / "learner.safetensors").read_bytes(), backend)
+            file = folder / "learner.safetensors"
+            model = Model.from_bytes(file.read_bytes(), backend, file)
             for row in pq.ParquetFile(folder / "examples.parquet").read().to_pylist():
                 examples[row["label"]].append(Example(row["id"], row["jpeg"]))
         return replace(model, examples=dict(examples))

@@ -2,18 +2,17 @@
 
 from contextlib import ExitStack
 from functools import partial
-from typing import Literal
 
-from couq_dist.compute.backend import Device, resolve_device
+from couq_dist.compute.backend import DeviceChoice, resolve_device
 from couq_dist.data.backbone import DEFAULT_BACKBONE, Backbone
 from couq_dist.data.loading import embed_missing, open_features
 from couq_dist.data.source import Source
 from couq_dist.data.sources.shards import SUFFIXES
 from couq_dist.engine.cluster.startup import is_embedded, ray_session
-from couq_dist.engine.progress import ProgressDisplay
 from couq_dist.errors import UserError
 from couq_dist.io import files, parquet
 from couq_dist.io.location import Location, Place
+from couq_dist.io.progress import ProgressBars
 
 # Actors take 10 s to start, and each holds torch. Threads take turns at the interpreter for about
 # 1 ms an image, which matters only when both images and cores are many.
@@ -26,7 +25,7 @@ def extract(
     backbone: Backbone | str = DEFAULT_BACKBONE,
     *,
     store: Place | None = None,
-    device: Device | Literal["auto"] = "auto",
+    device: DeviceChoice = "auto",
     address: str | None = None,
 ) -> int:
     """Write a Parquet table of `id`, `label` and `embedding`, and return its number of rows.
@@ -37,7 +36,7 @@ def extract(
     source, backbone = Source.of(source), Backbone.model_validate(backbone).anchored(".")
     table = Location.of(output)
     _check_output(table)
-    with ExitStack() as session, ProgressDisplay() as display:
+    with ExitStack() as session, ProgressBars() as display:
         if is_embedded(address):
             device = resolve_device(device)
         else:
@@ -71,7 +70,7 @@ def _has_few_cores() -> bool:
 
 
 def _check_output(table: Location) -> None:
-    if files.suffix(table.name) not in SUFFIXES or files.is_folder(table):
+    if files.suffix(table.name) not in SUFFIXES or table.is_folder():
         raise UserError(f"The output {table} must be a file whose name ends in .parquet.")
     if table.exists():
         with parquet.opened(table) as existing:

@@ -1,55 +1,22 @@
-"""A sweep's progress on standard error: bars in a terminal, and plain lines in a log."""
-
-import time
-from datetime import timedelta
-from typing import Self
-
-from rich.console import Console
-from rich.progress import BarColumn, Progress, TaskID, TextColumn, TimeElapsedColumn
+"""A sweep's progress, by trial and task."""
 
 from couq_dist.engine.watching import Watcher
 from couq_dist.experiment.plan import Plan, PlannedTrial
 from couq_dist.experiment.records import IterationRecord, TaskRecord
-from couq_dist.io.text import printable
+from couq_dist.io.progress import ProgressBars
 from couq_dist.results.store import Row
 
-_SECONDS_BETWEEN_LINES = 10
-_SECONDS_TO_ESTIMATE = 5
 
-
-class ProgressDisplay(Watcher):
+class ProgressDisplay(ProgressBars, Watcher):
     def __init__(self) -> None:
-        self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
-        self._is_live = self._console.is_terminal or self._console.is_jupyter
-        self._bars = Progress(
-            TextColumn("{task.description}", markup=False),
-            BarColumn(),
-            TextColumn("{task.fields[count]}"),
-            TimeElapsedColumn(),
-            TextColumn("{task.fields[left]}"),
-            console=self._console,
-            refresh_per_second=2,
-            redirect_stdout=False,
-        )
-        self._stages: dict[str, TaskID] = {}
-        self._last_line = time.monotonic()
+        super().__init__()
         self._task_counts: dict[str, int] = {}
         self._running: dict[str, float] = {}  # the share of each trial's tasks that is done
         self._ended: set[str] = set()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        if self._bars.live.is_started:
-            self._bars.stop()
-
     def started(self, plan: Plan) -> None:
         self._task_counts = dict(plan.task_counts)
-        self._say(f"{plan.config.name}: {plan.outline()}")
-
-    def embedded(self, what: str, done: int, total: int) -> None:
-        self._show(f"Embedding {what}", done, done, total)
+        self.say(f"{plan.config.name}: {plan.outline()}")
 
     def stepped(self, trial: PlannedTrial, record: TaskRecord | IterationRecord) -> None:
         if isinstance(record, TaskRecord):
@@ -58,7 +25,7 @@ class ProgressDisplay(Watcher):
 
     def finished(self, trial: PlannedTrial, row: Row) -> None:
         if row["error"]:
-            self._say(f"Failed: {trial}: {row['error'].splitlines()[0]}")
+            self.say(f"Failed: {trial}: {row['error'].splitlines()[0]}")
         if trial.key not in self._ended:
             self._running.pop(trial.key, None)
             self._ended.add(trial.key)
@@ -66,28 +33,4 @@ class ProgressDisplay(Watcher):
 
     def _show_trials(self) -> None:
         ended = len(self._ended)
-        self._show("Trials", ended + sum(self._running.values()), ended, len(self._task_counts))
-
-    def _show(self, stage: str, progress: float, done: int, total: int) -> None:
-        now, count = time.monotonic(), f"{done:,}/{total:,}"
-        if stage not in self._stages:
-            if self._is_live:
-                self._bars.start()
-            self._stages[stage] = self._bars.add_task(
-                printable(stage), count=count, left="", head_start=0
-            )
-        bar = self._bars.tasks[self._stages[stage]]
-        if not bar.fields["head_start"]:  # until the first progress, workers are starting
-            self._bars.update(bar.id, began=now, head_start=progress)
-        # The mean pace since then: trials differ too much for a recent one.
-        gained, spent = progress - bar.fields["head_start"], now - bar.fields["began"]
-        left = ""
-        if gained > 0 and spent > _SECONDS_TO_ESTIMATE and done < total:
-            left = f"{timedelta(seconds=round(spent * (total - progress) / gained))} left"
-        self._bars.update(bar.id, completed=progress, total=total, count=count, left=left)
-        if not self._is_live and (done == total or now > self._last_line + _SECONDS_BETWEEN_LINES):
-            self._last_line = now
-            self._say(", ".join(filter(None, [f"{stage}: {count}", left])))
-
-    def _say(self, line: str) -> None:
-        self._console.print(printable(line), soft_wrap=True)
+        self.show("Trials", ended + sum(self._running.values()), ended, len(self._task_counts))

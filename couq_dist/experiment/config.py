@@ -20,13 +20,13 @@ from pydantic import (
     ValidationError,
     model_validator,
 )
-from pydantic_core import ErrorDetails
 
 from couq_dist.data.backbone import DEFAULT_BACKBONE, Backbone
 from couq_dist.data.source import Source
 from couq_dist.errors import UserError, suggest
 from couq_dist.experiment.stream import Protocol
 from couq_dist.io.location import Location, Place
+from couq_dist.io.settings import explain, parse_setting, quoted
 
 T = TypeVar("T")
 
@@ -39,12 +39,12 @@ def _share(value: Any) -> float:
     with suppress(TypeError, ValueError):
         if 0 < float(value) <= 1:
             return float(value)
-    raise ValueError(f"{_quoted(value)} is not a share of the pool. Write 0.05 for 5%")
+    raise ValueError(f"{quoted(value)} is not a share of the pool. Write 0.05 for 5%")
 
 
 def _folder_name(name: str) -> str:
     if name.strip(". ") == "" or "/" in name or "\\" in name:
-        raise ValueError(f"{_quoted(name)} cannot name a folder. Use `output` to choose a place")
+        raise ValueError(f"{quoted(name)} cannot name a folder. Use `output` to choose a place")
     return name
 
 
@@ -150,6 +150,12 @@ class SweepConfig(_Model):
         return self
 
 
+_MODELS: dict[str, type[BaseModel]] = {
+    "": SweepConfig,
+    "datasets": DatasetConfig,
+    "backbones": Backbone,
+    "backbone": Backbone,
+}
 ConfigLike = Place | Mapping[str, Any] | SweepConfig
 
 
@@ -182,7 +188,7 @@ def load_config(
     except UserError as error:
         raise UserError(f"{origin}: {error}") from None
     except ValidationError as error:
-        raise UserError(f"{origin}: {_explain(error.errors())}") from None
+        raise UserError(f"{origin}: {explain(error, _MODELS)}") from None
 
 
 def _paths_as_text(value: Any) -> Any:
@@ -223,13 +229,7 @@ def _read_file(file: Path) -> dict[str, Any]:
 
 
 def _override(fields: dict[str, Any], override: str) -> None:
-    key, has_value, text = override.partition("=")
-    if not has_value:
-        raise UserError(f"--set {key}: write it as KEY=VALUE, such as seeds=[0,1].")
-    try:
-        value = yaml.safe_load(text)
-    except yaml.YAMLError:
-        raise UserError(f"--set {key}: {_quoted(text)} is not a YAML value.") from None
+    key, value = parse_setting(override)
     holder: Any = fields
     while True:
         slot, key = _slot(holder, key, override.partition("=")[0])
@@ -284,36 +284,3 @@ def _with_absolute_paths(config: SweepConfig) -> SweepConfig:
             "backbones": tuple(backbone.anchored(folder) for backbone in config.backbones),
         }
     )
-
-
-def _explain(errors: Sequence[ErrorDetails]) -> str:
-    """The first mistake. A mistyped key comes first, since it also makes the real one missing."""
-    error = min(errors, key=lambda error: error["type"] != "extra_forbidden")
-    place, given = error["loc"], _quoted(error["input"])
-    if place and place[-1] == "literal['auto']":
-        place, problem = place[:-1], f"{given} is neither 'auto' nor a usable count"
-    elif error["type"] == "extra_forbidden":
-        owners = {"datasets": DatasetConfig, "backbones": Backbone, "backbone": Backbone}
-        parents = [part for part in place[:-1] if isinstance(part, str)]
-        owner: Any = owners[parents[-1]] if parents else SweepConfig
-        return f"{_dotted(place)}: unknown key. {suggest(str(place[-1]), owner.model_fields)}"
-    elif error["type"] == "missing":
-        problem = "this key is required"
-    elif error["type"] == "value_error":
-        problem = str(error["ctx"]["error"])
-    elif error["type"] == "model_type":
-        problem = f"give keys and values, such as {{name: …}}, not {given}"
-    elif error["type"] == "too_short":
-        problem = "list at least one"
-    else:
-        problem = f"{error['msg']}, not {given}"
-    sentence = problem if problem.endswith((".", "?")) else f"{problem}."
-    return f"{_dotted(place)}: {sentence}" if place else sentence
-
-
-def _quoted(value: object) -> str:
-    return "this value" if "://" in str(value) else repr(value)  # a URI may hold a secret
-
-
-def _dotted(place: Sequence[str | int]) -> str:
-    return ".".join(map(str, place))

@@ -10,7 +10,7 @@ from couq_dist.compute.backend import Device
 from couq_dist.data.features import FeatureSet
 from couq_dist.data.loading import open_features
 from couq_dist.errors import UserError, suggest
-from couq_dist.experiment.config import DatasetConfig, MethodConfig, SweepConfig
+from couq_dist.experiment.config import DatasetConfig, SweepConfig
 from couq_dist.experiment.records import AXES, Cell
 from couq_dist.experiment.stream import Protocol, Stream
 from couq_dist.experiment.trial import REVISION
@@ -91,7 +91,7 @@ class Plan:
 def user_code(config: SweepConfig) -> dict[str, UserCode]:
     """By the name of the method, for those that workers cannot be expected to have."""
     found = {method.name: UserCode.find(method.name, config.folder) for method in config.methods}
-    return {name: code for name, code in found.items() if code}
+    return {name: code for name, code in found.items() if code and not code.is_installed}
 
 
 def user_modules(config: SweepConfig) -> dict[str, bytes]:
@@ -107,16 +107,16 @@ def check_methods(config: SweepConfig) -> dict[str, list[Method]]:
         with errors_located(config, f"methods.{entry.label}"):
             if entry.name.startswith("__main__:"):
                 raise UserError("workers cannot import `__main__`. Move the class to a module.")
-            plain.append(resolve(entry.name, entry.options))
+            plain.append(resolve(entry.name, entry.options, config.folder))
     methods = {}
     for dataset in config.datasets:
         with errors_located(config, f"datasets.{dataset.name}.settings"):
-            methods[dataset.name] = _with_settings(dataset, config.methods, plain)
+            methods[dataset.name] = _with_settings(config, dataset, plain)
     return methods
 
 
 def _with_settings(
-    dataset: DatasetConfig, entries: Sequence[MethodConfig], methods: Sequence[Method]
+    config: SweepConfig, dataset: DatasetConfig, methods: Sequence[Method]
 ) -> list[Method]:
     accepted = [type(method.settings).model_fields for method in methods]
     known = {name for names in accepted for name in names}
@@ -125,9 +125,11 @@ def _with_settings(
             raise UserError(f"no method has a setting {name!r}. {suggest(name, known)}")
     return [
         resolve(
-            entry.name, {k: v for k, v in dataset.settings.items() if k in names} | entry.options
+            entry.name,
+            {k: v for k, v in dataset.settings.items() if k in names} | entry.options,
+            config.folder,
         )
-        for entry, names in zip(entries, accepted, strict=True)
+        for entry, names in zip(config.methods, accepted, strict=True)
     ]
 
 
@@ -154,9 +156,7 @@ def make_plan(
             opened = _open(config, dataset, device, feature_store or config.feature_store)
         for backbone, features in opened.items():
             feature_sets.setdefault(features.key, features)
-            trials += _grid(
-                config, device, dataset, backbone, features.key, methods[dataset.name], code
-            )
+            trials += _grid(config, device, dataset, backbone, features.key, methods[dataset.name])
     finished = frozenset(done) & {trial.key for trial in trials}
     task_counts = _check(config, feature_sets, [t for t in trials if t.key not in finished])
     return Plan(config, device, feature_sets, [*code.values()], trials, finished, task_counts)
@@ -192,13 +192,11 @@ def _grid(
     backbone: str | None,
     features: str,
     methods: Sequence[Method],
-    code: Mapping[str, UserCode],
 ) -> Iterator[PlannedTrial]:
     """Seeds vary fastest, so trials that start together seldom both fit the same task 0."""
     protocols = [dataset.protocol(step) for step in config.increments or [dataset.increment]]
     for entry, method in zip(config.methods, methods, strict=True):
-        source = code[entry.name].digest() if entry.name in code else None
-        scope = content_key(features, source, device, config.fit_library, REVISION)
+        scope = content_key(features, method.source, device, config.fit_library, REVISION)
         identity = method.identity()
         budgets = config.budgets if method.uses_budget else (None,)
         for budget, protocol in product(budgets, protocols):

@@ -1,10 +1,9 @@
-"""Finding files in a folder or behind a URI, and telling cheaply whether one has changed."""
+"""Listing the files in a folder or behind a URI, and telling cheaply whether one has changed."""
 
 import os
 import posixpath
 import time
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
 
 from pyarrow import fs
@@ -28,20 +27,6 @@ class Stamp(NamedTuple):
 
 def suffix(name: str) -> str:
     return posixpath.splitext(name)[1].lower()
-
-
-def locate(root: Location, name: str) -> Location:
-    """A file named relative to `root`, by an absolute path, or by a URI."""
-    if "://" not in name:
-        file = root / name  # A bucket takes `..` for a name.
-        return file if file.is_local else replace(file, path=posixpath.normpath(file.path))
-    file = Location.of(name)
-    inherits = file.bucket == root.bucket and not file.options  # the bucket's endpoint, say
-    return replace(file, options=root.options) if inherits else file
-
-
-def is_folder(place: Location) -> bool:
-    return bool(place.filesystem.get_file_info(place.path).type == fs.FileType.Directory)
 
 
 def _is_litter(name: str) -> bool:
@@ -88,7 +73,7 @@ def stamps(root: Location, names: Sequence[str]) -> Iterator[Stamp | None]:
     settled = (time.time() - SETTLE_SECONDS) * 1e9
     listings: dict[Location, dict[str, fs.FileInfo]] = {}
     for name in names:
-        file = locate(root, name)
+        file = root.locate(name)
         facts = _local_facts(file.path) if file.is_local else _remote_facts(file, listings)
         yield Stamp(facts[0], str(facts) if facts[-1] < settled else "") if facts else None
 

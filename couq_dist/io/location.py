@@ -7,7 +7,7 @@ import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import IO
@@ -102,6 +102,19 @@ class Location:
     def exists(self) -> bool:
         with self._reaching():
             return self.filesystem.get_file_info(self.path).type != fs.FileType.NotFound
+
+    def is_folder(self) -> bool:
+        with self._reaching():
+            return self.filesystem.get_file_info(self.path).type == fs.FileType.Directory
+
+    def locate(self, name: str) -> "Location":
+        """A file named relative to this folder, by an absolute path, or by a URI."""
+        if "://" not in name:
+            file = self / name  # A bucket takes `..` for a name.
+            return file if file.is_local else replace(file, path=posixpath.normpath(file.path))
+        file = Location.of(name)
+        inherits = file.bucket == self.bucket and not file.options  # the bucket's endpoint, say
+        return replace(file, options=self.options) if inherits else file
 
     def children(self) -> list["Location"]:
         """What a folder holds, by name, less hidden files. A missing folder holds nothing."""

@@ -11,16 +11,16 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from couq_dist.errors import UserError
+from couq_dist.io.formats import FEATURES, Format
 from couq_dist.io.location import Location
-
-VERSION = 1
-_METADATA_KEY = b"couq"
 
 Vectors = NDArray[np.float32]
 
 
 @contextmanager
-def opened(file: Location, at_once: bool = False) -> Iterator[pq.ParquetFile]:
+def opened(
+    file: Location, at_once: bool = False, format: Format = FEATURES
+) -> Iterator[pq.ParquetFile]:
     """A file to read from. Damage, found now or while reading, is reported with its name.
 
     Only a file that is read `at_once` may be replaced meanwhile.
@@ -30,20 +30,23 @@ def opened(file: Location, at_once: bool = False) -> Iterator[pq.ParquetFile]:
             pa.BufferReader(file.read()) if at_once else file.filesystem.open_input_file(file.path)
         ) as stream:
             table = pq.ParquetFile(stream, buffer_size=2**22, pre_buffer=False)
-            if notes(table.schema_arrow).get("version", VERSION) > VERSION:
-                raise UserError(f"{file} was written by a newer couq-dist. Upgrade to read it.")
+            format.check(notes(table.schema_arrow).get("format", 0), file)
             yield table
     except (OSError, pa.ArrowInvalid) as error:
         raise UserError(f"Cannot read {file} as Parquet: {error}") from None
 
 
 def notes(schema: pa.Schema) -> dict[str, Any]:
-    """What this package noted in a file that it wrote."""
-    return json.loads((schema.metadata or {}).get(_METADATA_KEY, "{}"))
+    """What this package noted in a file that it wrote, with its `format`; nothing for others'."""
+    metadata = schema.metadata or {}
+    if b"couq" in metadata:  # as the first release stamped its features
+        noted = json.loads(metadata[b"couq"])
+        return {"format": noted.pop("version"), **noted}
+    return json.loads(metadata.get(b"couq_dist", "{}"))
 
 
-def versioned(schema: pa.Schema, **noted: object) -> pa.Schema:
-    return schema.with_metadata({_METADATA_KEY: json.dumps({"version": VERSION, **noted})})
+def versioned(schema: pa.Schema, format: Format = FEATURES, **noted: object) -> pa.Schema:
+    return schema.with_metadata({"couq_dist": json.dumps({"format": format.version, **noted})})
 
 
 def read_versioned(file: Location, columns: list[str] | None = None) -> pa.Table:

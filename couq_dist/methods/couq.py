@@ -7,7 +7,6 @@ Sⁱ(u) = S⁰(u) / FRE_m(u), where m is the new class that the mapper gives u.
 
 import math
 from abc import abstractmethod
-from itertools import chain, zip_longest
 from typing import Any, ClassVar, Literal
 
 import numpy as np
@@ -19,7 +18,7 @@ from couq_dist.compute.linear import LinearLayer, balanced_weights, fit_linear_l
 from couq_dist.methods.parts.elemental import ClassModels, ElementalSettings, validation_samples
 from couq_dist.methods.parts.grouping import find_groups, unused_group_labels
 from couq_dist.methods.parts.labels import NO_ROWS, PoolLabels, Rounds
-from couq_dist.methods.parts.queries import highest, spread
+from couq_dist.methods.parts.queries import QUERIES, Candidates, Query, highest, spread
 from couq_dist.methods.parts.settings import Settings
 from couq_dist.methods.replay import ReplayLearner, ReplaySettings
 
@@ -33,6 +32,7 @@ class IterativeSettings(ReplaySettings, ElementalSettings):
 class IterativeLearner(ReplayLearner):
     """The loop that both forms of COUQ share. They differ in the mapper, and in asking."""
 
+    settings: IterativeSettings
     detects = True
     start_settings = (*ReplaySettings.model_fields, *ElementalSettings.model_fields)
     kept: ClassVar[tuple[str, ...]] = ("models", "new_classes")
@@ -108,11 +108,11 @@ class IterativeLearner(ReplayLearner):
         return self.models.known_error(features)
 
     def known_novelties(self) -> Floats:
-        return self.memory.score_marked(self.novelty)
+        return self.memory.score_held_out(self.novelty)
 
 
 class CouqSettings(IterativeSettings):
-    query: Literal["ambiguous", "top", "random"] = "ambiguous"
+    query: Query = "ambiguous"
     query_rounds: int = Field(default=5, ge=1)
     mapper_steps: int = Field(default=8, ge=1)
     pseudo_labels: Literal["predicted", "none", "ground_truth"] = "predicted"
@@ -125,6 +125,7 @@ class CouqSettings(IterativeSettings):
 class Couq(IterativeLearner):
     """With active labels, and one linear layer as the mapper."""
 
+    settings: CouqSettings
     settings_model: ClassVar[type[Settings]] = CouqSettings
     kept = ("mapper_centre", "mapper_weights")
 
@@ -144,24 +145,9 @@ class Couq(IterativeLearner):
             known.labels[rows] = self.new_classes[self.map(pool[rows])]
 
     def _queries(self, pool: Array, known: PoolLabels, scores: Floats, count: int) -> Ints:
-        rows = np.flatnonzero(~known.asked)
-        if self.settings.query == "random":
-            return self.rng.permutation(rows)[:count]
-        rows = known.open_rows if len(known.open_rows) >= count else rows
-        if len(self.new_classes) == 0:
-            above = (scores[rows] > self.task_threshold).sum()
-            return self.rng.permutation(highest(scores, rows, max(above, count)))[:count]
-        rankings = [scores]
-        if self.settings.query == "ambiguous":
-            rankings.insert(0, -np.abs(scores - self.task_threshold))
-        groups = list(rows_by_label(self.map(pool[rows])).values())
-        queues = [
-            highest(ranking, rows[groups[place]], count)
-            for place in self.rng.permutation(len(groups))
-            for ranking in rankings
-        ]
-        in_turn = (row for row in chain(*zip_longest(*queues)) if row is not None)
-        return np.array(list(dict.fromkeys(in_turn))[:count], np.int64)
+        mapper = (lambda rows: self.map(pool[rows])) if len(self.new_classes) else None
+        candidates = Candidates(pool, known, scores, self.rng, self.task_threshold, mapper)
+        return QUERIES[self.settings.query](candidates, count)
 
     def _fit_mapper(self, pool: Array, known: PoolLabels) -> None:
         rows = self.novel_rows(known)
@@ -185,8 +171,10 @@ class UnsupervisedSettings(IterativeSettings):
 class CouqUnsupervised(IterativeLearner):
     """Without labels, and with K-means over the confident samples as the mapper."""
 
+    settings: UnsupervisedSettings
     settings_model = UnsupervisedSettings
     uses_budget = False
+    discovers = True
     kept = ("centres",)
 
     def iterate(

@@ -21,6 +21,7 @@ class DfmSettings(ElementalSettings):
 class Dfm(Learner):
     """Scores by S⁰, and fits one subspace to all that lies above the threshold."""
 
+    settings: DfmSettings
     settings_model: ClassVar[type[Settings]] = DfmSettings
     uses_budget = False
     classifies = False
@@ -65,6 +66,7 @@ class IncDfmSettings(DfmSettings):
 class IncDfm(Dfm):
     """Recruits a little at a time, and scores by S⁰ over the FRE of the recruits' subspace."""
 
+    settings: IncDfmSettings
     settings_model = IncDfmSettings
 
     def recruit(self, pool: Array, known: PoolLabels, group: int) -> Rounds:

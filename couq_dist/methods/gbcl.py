@@ -10,7 +10,7 @@ from couq_dist.compute.backend import Array, Floats, Ints, blockwise, like, to_h
 from couq_dist.compute.kmeans import squared_distances
 from couq_dist.compute.linear import rows_by_label
 from couq_dist.methods.parts.labels import NO_ROWS, PoolLabels, Rounds
-from couq_dist.methods.parts.queries import highest, spread
+from couq_dist.methods.parts.queries import QUERIES, Candidates, Query, spread
 from couq_dist.methods.replay import ReplayLearner, ReplaySettings
 
 _FEWEST_A_COMPONENT = 8
@@ -18,6 +18,7 @@ _FEWEST_A_COMPONENT = 8
 
 class GbclSettings(ReplaySettings):
     components: int = Field(default=16, ge=1)
+    query: Query = "uncertain"
     query_rounds: int = Field(default=5, ge=1)
 
 
@@ -27,6 +28,7 @@ class Gbcl(ReplayLearner):
     The exemplars serve only the deployed novelty score: the head never sees them again.
     """
 
+    settings: GbclSettings
     settings_model = GbclSettings
     kept = ("means", "deviations", "owners")
 
@@ -43,7 +45,8 @@ class Gbcl(ReplayLearner):
         known = PoolLabels(len(pool))
         old = self.means, self.deviations, self.owners
         for count in spread(budget, self.settings.query_rounds):
-            yield from known.ask(highest(self._distances(pool), known.open_rows, count))
+            candidates = Candidates(pool, known, self._distances(pool), self.rng)
+            yield from known.ask(QUERIES[self.settings.query](candidates, count))
             rows = known.labelled_rows
             self.means, self.deviations, self.owners = old
             self._add_components(pool[rows], known.labels[rows])

@@ -32,17 +32,22 @@ class Learner(Stateful, ABC):
     uses_budget: ClassVar[bool] = True
     classifies: ClassVar[bool] = True
     detects: ClassVar[bool] = False
+    discovers: ClassVar[bool] = False  # it groups new classes with a budget of 0
     # Set beside a `learn_start` that reads only these settings, so that methods share task 0.
     start_settings: ClassVar[tuple[str, ...]]
 
     kept: ClassVar[tuple[str, ...]] = ("task", "width", "memory", "task_threshold")
-    # What a saved learner does without. Any other attribute that changes must be `kept`.
     unsaved: ClassVar[tuple[str, ...]] = (
         *("settings", "seed", "backend", "fitter", "progress", "rng"),
         *("_rounds", "_question", "_labels_left"),
     )
 
-    def __init__(self, settings: Any, seed: int, backend: Backend, fitter: Fitter) -> None:
+    def __init_subclass__(cls) -> None:
+        # A base's shortcut would pass over the subclass's own way to predict or to score.
+        if "assess" not in vars(cls) and vars(cls).keys() & {"predict", "task_score"}:
+            cls.assess = Learner.assess  # type: ignore[method-assign]
+
+    def __init__(self, settings: Settings, seed: int, backend: Backend, fitter: Fitter) -> None:
         self.settings, self.seed, self.backend, self.fitter = settings, seed, backend, fitter
         self.task = 0
         self.width = 0

@@ -50,9 +50,10 @@ class PropagationSettings(Settings):
 
 
 class Propagation(Learner):
+    settings: PropagationSettings
     settings_model = PropagationSettings
     revision = 5
-    detects = True
+    detects = discovers = True
     kept = ("head", "new_classes")
     unsaved = ("_detector",)
     memory: PrototypeMemory
@@ -101,9 +102,11 @@ class Propagation(Learner):
 
     def _looks_unknown(self, pool: Array, best_outputs: Floats) -> Flags:
         """By the head's own outputs, which cost little, unless it knows its exemplars by heart."""
-        if len(self.memory.labels) < 2 * len(self.head.centres) or not self.memory.marked.any():
+        if len(self.memory.labels) < 2 * len(self.head.centres) or not self.memory.held_out.any():
             return self.novelty(pool) > self.novelty_threshold(_UNKNOWN_RATE)
-        usual = self.memory.score_marked(lambda rows: to_host(self.head.outputs(rows).max(axis=1)))
+        usual = self.memory.score_held_out(
+            lambda rows: to_host(self.head.outputs(rows).max(axis=1))
+        )
         return best_outputs < np.quantile(usual, _UNKNOWN_RATE)
 
     def _ask(self, graph: PoolGraph, isolation: Floats, known: PoolLabels, budget: int) -> Rounds:
@@ -180,8 +183,6 @@ class Propagation(Learner):
         return self._best_and_lead(features)[1]
 
     def assess(self, features: Array) -> tuple[Ints | None, Floats | None]:
-        if type(self) is not Propagation:  # a subclass may predict or score in its own way
-            return super().assess(features)
         return self._best_and_lead(features)
 
     def _best_and_lead(self, features: Array) -> tuple[Ints, Floats]:
@@ -202,7 +203,7 @@ class Propagation(Learner):
         """
         space = self.head.space
         if self._detector is None:
-            prototypes = self.memory.samples.rows(np.flatnonzero(~self.memory.marked))
+            prototypes = self.memory.samples.rows(np.flatnonzero(~self.memory.held_out))
             self._detector = (
                 KernelHead(space, self.head.centre_count),
                 space.embed(prototypes.features),
@@ -214,4 +215,4 @@ class Propagation(Learner):
         return to_host(1 - best + _DISTANCE_WEIGHT * (1 - cosines[:, 0]))
 
     def known_novelties(self) -> Floats:
-        return self.memory.score_marked(self.novelty)
+        return self.memory.score_held_out(self.novelty)

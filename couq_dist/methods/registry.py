@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from couq_dist.compute.backend import Backend
 from couq_dist.compute.fitter import Fitter
 from couq_dist.errors import UserError, suggest
-from couq_dist.io.keys import content_key
+from couq_dist.io.settings import explain
 from couq_dist.methods.ccic import Ccic
 from couq_dist.methods.couq import Couq, CouqUnsupervised
 from couq_dist.methods.dfm import Dfm, IncDfm
@@ -21,6 +21,7 @@ from couq_dist.methods.parts.settings import Settings
 from couq_dist.methods.propagation import Propagation
 from couq_dist.methods.replay import Oracle, RandomQueries
 from couq_dist.methods.uncertainty import PseudoUncertaintyReplay, UncertaintyReplay
+from couq_dist.methods.user_code import UserCode, make_importable
 
 # A name is a learner and the settings that the name implies.
 METHODS: dict[str, tuple[type[Learner], dict[str, Any]]] = {
@@ -49,6 +50,7 @@ class Method:
     name: str
     learner: type[Learner]
     settings: Settings
+    source: str | None = None  # the digest of a user's own code
 
     @property
     def uses_budget(self) -> bool:
@@ -56,17 +58,11 @@ class Method:
 
     def identity(self) -> dict[str, Any]:
         """All that the method's results depend on, as JSON."""
-        own_modules = {
-            module
-            for base in self.learner.__mro__
-            if issubclass(base, Learner) and not base.__module__.startswith("couq_dist.")
-            if (module := inspect.getmodule(base))
-        }
         return {
             "name": self.name,
             "settings": self.settings.model_dump(mode="json"),
             "revision": self.learner.revision,
-            "source": sorted(content_key(inspect.getsource(module)) for module in own_modules),
+            "source": [self.source] if self.source else [],
         }
 
     def start_identity(self) -> dict[str, Any]:
@@ -86,23 +82,21 @@ class Method:
         return self.learner(self.settings, seed, backend or Backend(), fitter or Fitter())
 
 
-def resolve(name: str, options: Mapping[str, Any] | None = None) -> Method:
-    """The method called `name`, or `module:Class` for a user's own, with these settings."""
+def resolve(name: str, options: Mapping[str, Any] | None = None, folder: str = ".") -> Method:
+    """The method called `name`, or a user's `module:Class` from `folder` or Python's path."""
+    code = UserCode.find(name, folder)
     if name in METHODS:
         learner, implied = METHODS[name]
     elif ":" in name:
+        make_importable([code] if code else [])
         learner, implied = _import_learner(name), {}
     else:
         raise UserError(f"There is no method {name!r}. {suggest(name, METHODS)}")
     try:
-        return Method(name, learner, learner.settings_model(**{**implied, **(options or {})}))
+        settings = learner.settings_model(**{**implied, **(options or {})})
     except ValidationError as error:
-        problem = error.errors()[0]
-        key = str(problem["loc"][0]) if problem["loc"] else "settings"
-        if problem["type"] == "extra_forbidden":
-            known = learner.settings_model.model_fields
-            raise UserError(f"{name} has no setting {key!r}. {suggest(key, known)}") from None
-        raise UserError(f"{name}: {key} is {problem['input']!r}. {problem['msg']}.") from None
+        raise UserError(f"{name}: {explain(error, {'': learner.settings_model})}") from None
+    return Method(name, learner, settings, code.digest() if code else None)
 
 
 def _import_learner(name: str) -> type[Learner]:
@@ -112,7 +106,7 @@ def _import_learner(name: str) -> type[Learner]:
     except (ImportError, AttributeError, SyntaxError, ValueError) as error:
         raise UserError(
             f"The method {name!r} cannot be loaded: {error}. Write it as module:Class, and put "
-            "the module beside the config or install it."
+            "the module beside the config (or, without one, in this folder), or install it."
         ) from error
     if not (inspect.isclass(learner) and issubclass(learner, Learner)):
         raise UserError(f"The method {name!r} must be a subclass of couq_dist.Learner.")

@@ -40,6 +40,7 @@ class ReplaySettings(PerceptronSettings):
 class ReplayLearner(Learner):
     """Trains its head on each task's labelled samples together with the exemplars."""
 
+    settings: PerceptronSettings
     settings_model: ClassVar[type[Settings]] = ReplaySettings
     start_settings: ClassVar[tuple[str, ...]] = tuple(ReplaySettings.model_fields)
     kept: ClassVar[tuple[str, ...]] = ("head",)
@@ -51,9 +52,9 @@ class ReplayLearner(Learner):
     def learn_start(self, features: Array, labels: Ints) -> None:
         self.replay(features, labels)
 
-    def replay(self, features: Array, labels: Ints, marked: Flags | None = None) -> None:
+    def replay(self, features: Array, labels: Ints, held_out: Flags | None = None) -> None:
         self.head.train(*self.memory.joined(features, labels), self.rng)
-        self.memory.add(features, labels, self.rng, marked)
+        self.memory.add(features, labels, self.rng, held_out)
 
     def replay_pool(self, pool: Array, known: PoolLabels) -> None:
         rows = known.labelled_rows
@@ -77,6 +78,7 @@ class OracleSettings(ReplaySettings):
 
 
 class Oracle(ReplayLearner):
+    settings: OracleSettings
     settings_model = OracleSettings
     uses_budget = False
 

@@ -1,21 +1,25 @@
 """A learner between tasks as one safetensors file: a checkpoint, or a deployed model."""
 
 import json
-import pickle
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import safetensors
 import safetensors.numpy
+from numpy.typing import NDArray
 
-from couq_dist.compute.backend import Backend
+from couq_dist.compute.backend import Backend, to_host
 from couq_dist.compute.fitter import Fitter
 from couq_dist.errors import UserError
+from couq_dist.io.formats import LEARNERS
+from couq_dist.io.keys import content_key, digest
 from couq_dist.methods.learner import Learner
+from couq_dist.methods.migration import from_format_1
 from couq_dist.methods.registry import Method, resolve
 
-FORMAT_VERSION = 1
+Arrays = Mapping[str, NDArray[Any]]
+
 _HEADER = "header.json"  # a tensor, since safetensors reads its own metadata only from a path
 
 
@@ -23,34 +27,40 @@ class UnsavedState(UserError):
     """A learner holds something that loading it would not bring back."""
 
 
+class DamagedState(UserError):
+    """A file is not the learner that was saved in it."""
+
+
+class Saved(NamedTuple):
+    method: Method
+    learner: Learner
+    extra: dict[str, Any]
+
+
 def save_learner(method: Method, learner: Learner, extra: Mapping[str, Any] | None = None) -> bytes:
+    """The learner with `extra`, whose values are JSON or arrays."""
     if learner.in_task:
         raise ValueError("A learner is saved between tasks, and this one is within a task.")
-    if lost := _lost_attributes(learner, method.build(learner.seed, learner.backend)):
+    values = {path: getattr(owner, name, None) for path, owner, name in learner.slots()}
+    arrays = {path: _array(value) for path, value in values.items() if value is not None}
+    lost = [path for path, array in arrays.items() if array.dtype.kind not in "biuf"]
+    if lost := [*lost, *learner.lost(method.build(learner.seed, learner.backend, learner.fitter))]:
         raise UnsavedState(
-            f"{method.name} cannot be saved without losing {', '.join(lost)}. Name each in the "
+            f"{method.name} cannot be saved without losing {', '.join(lost)}. Name each in its "
             "class's `kept`, as an array or a number, or in `unsaved` if the method does without."
         )
+    extra = extra or {}
+    arrays |= {f"extra/{k}": _array(v) for k, v in extra.items() if isinstance(v, np.ndarray)}
     header = {
-        "format_version": FORMAT_VERSION,
+        "format_version": LEARNERS.version,
         "method": method.name,
         "settings": method.settings.model_dump(mode="json"),
         "seed": learner.seed,
-        "extra": dict(extra or {}),
+        "unset": [path for path, value in values.items() if value is None],
+        "extra": {name: value for name, value in extra.items() if f"extra/{name}" not in arrays},
     }
-    encoded = np.frombuffer(json.dumps(header).encode(), np.uint8)
-    return safetensors.numpy.save({_HEADER: encoded, **learner.state()})
-
-
-def _lost_attributes(learner: Learner, fresh: Learner) -> list[str]:
-    def is_as_built(name: str) -> bool:
-        try:
-            return pickle.dumps(getattr(learner, name)) == pickle.dumps(getattr(fresh, name))
-        except (AttributeError, TypeError, pickle.PicklingError):
-            return False
-
-    declared = {*learner.declared("kept"), *learner.declared("unsaved")}
-    return [name for name in vars(learner) if name not in declared and not is_as_built(name)]
+    encoded = json.dumps({**header, "checksum": _checksum(header, arrays)}).encode()
+    return safetensors.numpy.save({_HEADER: np.frombuffer(encoded, np.uint8), **arrays})
 
 
 def load_learner(
@@ -58,19 +68,48 @@ def load_learner(
     backend: Backend | None = None,
     fitter: Fitter | None = None,
     method: Method | None = None,
-) -> tuple[Method, Learner, dict[str, Any]]:
-    """The saved method, learner and extra. Another `method` may take over a start it shares."""
+    file: object = "The saved learner",
+) -> Saved:
+    """All that was saved, or an error that names `file`.
+
+    Another `method` may take over a start that it shares. Floating arrays of the learner come
+    back on the back end's device, and all others on the host.
+    """
     try:
         arrays = safetensors.numpy.load(content)
-        header = json.loads(arrays[_HEADER].tobytes())
-    except (safetensors.SafetensorError, KeyError) as error:
-        raise UserError(f"This is not a saved learner, or it is damaged ({error}).") from error
-    if header["format_version"] > FORMAT_VERSION:
-        raise UserError(
-            f"This learner was saved in format {header['format_version']}, and this release "
-            f"reads up to {FORMAT_VERSION}. Upgrade couq-dist."
-        )
+        header = json.loads(arrays.pop(_HEADER).tobytes())
+        version = int(header["format_version"])
+    except (safetensors.SafetensorError, KeyError, ValueError) as error:
+        raise DamagedState(f"{file} is damaged, or is no saved learner ({error}).") from error
+    LEARNERS.check(version, file)
+    if version > 1 and header.pop("checksum", None) != _checksum(header, arrays):
+        raise DamagedState(f"{file} is damaged: it does not match its checksum.")
+    takes_over = method is not None and method.name != header["method"]
     method = method or resolve(header["method"], header["settings"])
     learner = method.build(header["seed"], backend, fitter)
-    learner.load(arrays, learner.backend)
-    return method, learner, header["extra"]
+    unset = from_format_1(arrays, learner) if version == 1 else header["unset"]
+    for path, owner, name in learner.slots():
+        if (value := arrays.get(path)) is not None:
+            restored = learner.backend.xp.asarray(value) if value.dtype.kind == "f" else value
+            setattr(owner, name, restored if value.ndim else value.item())
+        elif path in unset:
+            setattr(owner, name, None)
+        elif not takes_over:
+            raise DamagedState(f"{file} lacks `{path}`: it is damaged, or its method has changed.")
+    extra = {k.removeprefix("extra/"): v for k, v in arrays.items() if k.startswith("extra/")}
+    return Saved(method, learner, header["extra"] | extra)
+
+
+def _array(value: Any) -> NDArray[Any]:
+    try:
+        return np.asarray(to_host(value), order="C")
+    except ValueError:  # a ragged list
+        return np.asarray(None)
+
+
+def _checksum(header: Mapping[str, Any], arrays: Arrays) -> str:
+    contents = {
+        name: [array.dtype.str, array.shape, digest(array.tobytes()).hex()]
+        for name, array in arrays.items()
+    }
+    return content_key(header, contents)

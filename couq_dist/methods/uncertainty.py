@@ -1,7 +1,7 @@
 """The paper's ER and PseudoER baselines: replay, with queries by the classifier's uncertainty."""
 
 import math
-from typing import ClassVar, Literal
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 import numpy as np
 from array_api_compat import array_namespace
@@ -10,9 +10,12 @@ from pydantic import Field
 from couq_dist.compute.backend import Array, Floats, Ints, to_host
 from couq_dist.compute.linear import TINY, rows_by_label, softmax
 from couq_dist.methods.parts.labels import PoolLabels, Rounds
-from couq_dist.methods.parts.queries import highest, spread
+from couq_dist.methods.parts.queries import QUERIES, Candidates, Query, highest, spread
 from couq_dist.methods.parts.settings import Settings
 from couq_dist.methods.replay import PerceptronSettings, ReplayLearner
+
+if TYPE_CHECKING:
+    from couq_dist.methods.parts.perceptron import Perceptron
 
 
 def entropy(probabilities: Array) -> Array:
@@ -39,12 +42,15 @@ MEASURES = {"entropy": entropy, "margin": margin, "softmax": least_confidence}
 
 class UncertaintySettings(PerceptronSettings):
     measure: Literal["entropy", "margin", "softmax"] = "entropy"
-    query: Literal["uncertain", "random"] = "uncertain"
+    query: Query = "uncertain"
     query_rounds: int = Field(default=5, ge=1)
 
 
 class UncertaintyReplay(ReplayLearner):
+    head: "Perceptron"
+    settings: UncertaintySettings
     settings_model: ClassVar[type[Settings]] = UncertaintySettings
+    revision = 2
     detects = True
 
     def learn_task(self, pool: Array, budget: int) -> Rounds:
@@ -53,8 +59,8 @@ class UncertaintyReplay(ReplayLearner):
         self.task_threshold = 0.5  # every measure lies between 0 and 1
         scores, _ = self._judge(pool)
         for count in counts:
-            ranking = scores if self.settings.query == "uncertain" else self.rng.random(len(pool))
-            yield from known.ask(highest(ranking, np.flatnonzero(~known.asked), count))
+            candidates = Candidates(pool, known, scores, self.rng, self.task_threshold)
+            yield from known.ask(QUERIES[self.settings.query](candidates, count))
             rows = known.labelled_rows
             samples = self.memory.joined(pool[rows], known.labels[rows])
             self.head.train(*samples, self.rng, share=1 / len(counts))
@@ -80,6 +86,7 @@ class PseudoUncertaintySettings(UncertaintySettings):
 
 
 class PseudoUncertaintyReplay(UncertaintyReplay):
+    settings: PseudoUncertaintySettings
     settings_model = PseudoUncertaintySettings
 
     def pseudo_label(self, known: PoolLabels, scores: Floats, predicted: Ints, old: Ints) -> None:

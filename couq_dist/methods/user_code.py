@@ -2,12 +2,11 @@
 
 import ast
 import atexit
-import hashlib
 import importlib
 import importlib.util
+import os
 import shutil
 import sys
-import sysconfig
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -16,9 +15,9 @@ from pathlib import Path
 
 from psutil import Process
 
-from couq_dist.io.keys import content_key
+from couq_dist.io.keys import content_key, digest
 
-_digests_in_use: dict[str, str] = {}
+_sources_in_use: dict[str, bytes] = {}
 
 
 @dataclass(frozen=True)
@@ -30,17 +29,21 @@ class UserCode:
 
     @classmethod
     def find(cls, method: str, folder: str) -> "UserCode | None":
-        """The code of `module:Class`. None where workers have it too: built in, or installed."""
+        """The code of `module:Class`. None for a method of this package."""
         if ":" not in method:
             return None
         module = method.partition(":")[0]
-        for root in (Path(folder), *_import_roots(module.partition(".")[0])):
+        for root in (Path(folder).absolute(), *_import_roots(module.partition(".")[0])):
             if files := _files_behind(module, root):
                 return cls(str(root), files)
         return None
 
+    @property
+    def is_installed(self) -> bool:
+        return _holds_packages(Path(self.folder))
+
     def digest(self) -> str:
-        return content_key({name: _digest(source) for name, source in self.files.items()})
+        return content_key({name: digest(source).hex() for name, source in self.files.items()})
 
     def _importable_folder(self) -> Path:
         """Its own where this machine has the same files there, or else a copy."""
@@ -61,29 +64,26 @@ def make_importable(parts: Iterable[UserCode]) -> None:
     """All at once: a folder that is put on the path for one part would also serve the others."""
     by_folder: dict[str, dict[str, bytes]] = defaultdict(dict)
     for part in parts:
-        by_folder[part.folder].update(part.files)
+        if not part.is_installed:
+            by_folder[part.folder].update(part.files)
     for folder, files in by_folder.items():
         importable = UserCode(folder, files)._importable_folder()
         if sys.path[0] != str(importable):
             sys.path.insert(0, str(importable))
         # A notebook may run a sweep after an edit. What imported the edited file is stale too.
         has_changed = any(_is_edited(importable, *file) for file in files.items())
-        _digests_in_use.update({_module_name(name): _digest(files[name]) for name in files})
+        _sources_in_use.update({_module_name(name): files[name] for name in files})
         if has_changed:
-            for module in _digests_in_use:
+            for module in _sources_in_use:
                 sys.modules.pop(module, None)
     importlib.invalidate_caches()
 
 
 def _is_edited(folder: Path, name: str, source: bytes) -> bool:
-    if (module := _module_name(name)) in _digests_in_use:
-        return _digests_in_use[module] != _digest(source)
+    if (module := _module_name(name)) in _sources_in_use:
+        return _sources_in_use[module] != source
     # The user imported it, at some time since the process began.
     return module in sys.modules and (folder / name).stat().st_mtime > Process().create_time()
-
-
-def _digest(source: bytes) -> str:
-    return hashlib.sha256(source).hexdigest()
 
 
 def _holds(file: Path, source: bytes) -> bool:
@@ -94,17 +94,16 @@ def _module_name(file: str) -> str:
     return file.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
 
 
-def _import_roots(package: str) -> Iterator[Path]:
-    """The folder from which this process would import a package, unless pip put it there."""
-    if not package.isidentifier() or package in ("__main__", "couq_dist"):
-        return
-    if spec := importlib.util.find_spec(package):
-        for place in spec.submodule_search_locations or [spec.origin or ""]:
-            root = Path(place).parent
-            if root.name not in ("site-packages", "dist-packages") and not root.is_relative_to(
-                sysconfig.get_path("stdlib")
-            ):
-                yield root
+def _holds_packages(root: Path) -> bool:
+    return root.name in ("site-packages", "dist-packages") or root == Path(os.__file__).parent
+
+
+def _import_roots(package: str) -> list[Path]:
+    """The folders from which this process would import a package."""
+    is_users = package.isidentifier() and package not in ("__main__", "couq_dist")
+    spec = importlib.util.find_spec(package) if is_users else None
+    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
+    return [Path(place).parent for place in places]
 
 
 def _files_behind(module: str, root: Path) -> dict[str, bytes]:
@@ -112,7 +111,8 @@ def _files_behind(module: str, root: Path) -> dict[str, bytes]:
     wanted = [module]
     while wanted:
         parts = wanted.pop().split(".")
-        if not all(map(str.isidentifier, parts)) or parts[0] == "couq_dist":
+        is_library = _holds_packages(root) and parts[0] != module.partition(".")[0]
+        if is_library or parts[0] == "couq_dist" or not all(map(str.isidentifier, parts)):
             continue
         for depth in range(1, len(parts) + 1):
             stem = "/".join(parts[:depth])

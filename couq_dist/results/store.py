@@ -26,9 +26,9 @@ import pyarrow.parquet as pq
 
 from couq_dist.errors import UserError
 from couq_dist.experiment.records import AXES, Cell, IterationRecord, Summary, TaskRecord, summarise
+from couq_dist.io import parquet
+from couq_dist.io.formats import RESULTS
 from couq_dist.io.location import Location, Place
-
-FORMAT = 1
 
 Row = dict[str, Any]
 Level = Literal["trials", "tasks", "iterations"]
@@ -115,7 +115,7 @@ def _finite(record: TaskRecord | IterationRecord) -> Row:
 
 
 def _parquet(batches: Iterable[pa.RecordBatch], schema: pa.Schema, **notes: object) -> pa.Buffer:
-    stamped = schema.with_metadata({"couq_dist": json.dumps({"format": FORMAT, **notes})})
+    stamped = parquet.versioned(schema, RESULTS, **notes)
     sink = pa.BufferOutputStream()
     pq.write_table(pa.Table.from_batches(batches, stamped), sink, write_statistics=False)
     return sink.getvalue()
@@ -123,16 +123,8 @@ def _parquet(batches: Iterable[pa.RecordBatch], schema: pa.Schema, **notes: obje
 
 def _is_ours(file: Location) -> bool:
     with suppress(pa.ArrowException), file.filesystem.open_input_file(file.path) as stream:
-        return b"couq_dist" in (pq.read_schema(stream).metadata or {})
+        return "config" in parquet.notes(pq.read_schema(stream))
     return False
-
-
-def _check_format(found: int, file: Location) -> None:
-    if found > FORMAT:
-        raise UserError(
-            f"{file} has result format {found}, and this couq-dist reads up to {FORMAT}. "
-            "Upgrade couq-dist."
-        )
 
 
 class ResultStore:
@@ -146,7 +138,7 @@ class ResultStore:
     def begin(self, name: str, config: Mapping[str, Any], cells: Sequence[Cell]) -> None:
         """Make this grid the current one."""
         manifest = Manifest(name, config, library_versions(), cells)
-        content = json.dumps({"format": FORMAT, **asdict(manifest)}).encode()
+        content = json.dumps({"format": RESULTS.version, **asdict(manifest)}).encode()
         if self._manifest_file.exists():
             self.manifest()  # refuses to overwrite a newer format, or someone else's file
             if self._manifest_file.read() == content and self.finished() >= {c.key for c in cells}:
@@ -201,7 +193,7 @@ class ResultStore:
             )
         try:
             stored = json.loads(file.read())
-            _check_format(stored["format"], file)
+            RESULTS.check(stored["format"], file)
             cells = [Cell(**cell) for cell in stored["cells"]]
             return Manifest(stored["name"], stored["config"], stored["versions"], cells)
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
@@ -256,9 +248,9 @@ class ResultStore:
 
 def _parse(content: bytes, file: Location, columns: Sequence[str]) -> Row:
     try:
-        parquet = pq.ParquetFile(pa.BufferReader(content))
-        _check_format(json.loads(parquet.metadata.metadata[b"couq_dist"])["format"], file)
-        return parquet.read(columns, use_threads=False).to_pylist()[0]
+        table = pq.ParquetFile(pa.BufferReader(content))
+        RESULTS.check(parquet.notes(table.schema_arrow)["format"], file)
+        return table.read(columns, use_threads=False).to_pylist()[0]
     except (pa.ArrowException, OSError, KeyError) as error:
         raise UserError(
             f"{file} is damaged. Delete it, and the sweep will run that trial again."

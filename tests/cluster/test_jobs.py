@@ -211,7 +211,7 @@ def test_an_output_that_only_the_head_sees_is_refused(cluster, ended):
     ],
 )
 def test_another_version_is_refused(cluster, difference, message):
-    couq = f"import ray; from couq_dist.engine import jobs; {difference}\n"
+    couq = f"import ray; from couq_dist.engine.jobs import client as jobs; {difference}\n"
     couq += "from couq_dist.cli.main import main; main()"
     arguments = ["submit", "sweep.yaml", "--address", DASHBOARD]
     assert message in cluster.laptop.run(sys.executable, "-c", couq, *arguments, status=2).stderr

@@ -158,7 +158,7 @@ def test_the_head_counts_gpu_workers_that_are_scaled_to_zero(api):
     on_the_head = """if True:
         import json, ray
         from ray.autoscaler._private.kuberay import node_provider
-        from couq_dist.engine import capacity
+        from couq_dist.engine.cluster import capacity
         node_provider.IN_CLUSTER_TOKEN_PATH = "token"
         node_provider.IN_CLUSTER_CA_CERT_PATH = "apiserver.crt"
         worker = {"Alive": True, "Resources": {"GPU": 1}, "Labels": {"ray.io/node-group": "gpu"}}

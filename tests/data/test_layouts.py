@@ -9,7 +9,6 @@ import pytest
 
 from couq_dist.data.source import Source
 from couq_dist.errors import UserError
-from couq_dist.io.files import locate
 from couq_dist.io.location import Location
 from tests.data.pictures import encoded, picture, write_tree
 
@@ -184,7 +183,7 @@ def test_two_class_columns_need_a_choice(tmp_path, labels_of):
 @pytest.mark.parametrize("name", ["../images/a.png", "s3://bucket/images/a.png"])
 def test_a_manifest_in_a_bucket_reaches_beside_itself_with_its_options(name):
     root = Location.of("s3://bucket/lists?region=eu-west-1")
-    assert str(locate(root, name)) == "s3://bucket/images/a.png?region=eu-west-1"
+    assert str(root.locate(name)) == "s3://bucket/images/a.png?region=eu-west-1"
 
 
 def test_boxes_beside_a_data_frames_images_are_no_embeddings(tmp_path, load):

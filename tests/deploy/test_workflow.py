@@ -9,7 +9,6 @@ import pyarrow.parquet as pq
 import pytest
 
 import couq_dist
-from couq_dist.deploy.labelling import journal
 from couq_dist.deploy.versions import ModelFolder
 from couq_dist.errors import UserError
 
@@ -117,7 +116,7 @@ def test_one_writer_at_a_time_but_readers_are_free(field):
 @pytest.mark.parametrize("file", ["model.json", "adaptation/journal.json"])
 def test_a_newer_format_is_refused(field, file):
     field.adapt({})
-    (field.model / file).write_text(json.dumps({"format": journal.FORMAT + 1}))
+    (field.model / file).write_text(json.dumps({"format": 99}))
     with pytest.raises(UserError, match="newer couq-dist"):
         field.adapt()
 

@@ -121,7 +121,7 @@ def test_extraction_starts_ray_only_for_many_images_and_cores(tmp_path, few, sta
     script = """
 import sys
 from couq_dist import Backbone
-from couq_dist.engine import extract
+from couq_dist.engine import extraction as extract
 
 few, images, weights, output = sys.argv[1:]
 extract.FEW_IMAGES, extract.FEW_CORES = map(int, few.split())

@@ -14,7 +14,7 @@ from tests.engine.sweeps import write_config
 AS_IN_A_NOTEBOOK = """
 import os, sys
 import ray
-from couq_dist.engine.startup import ray_session
+from couq_dist.engine.cluster.startup import ray_session
 from couq_dist.engine.sweep import sweep
 
 before = dict(os.environ)

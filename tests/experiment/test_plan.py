@@ -155,14 +155,14 @@ def test_only_what_a_method_imports_is_shipped(file, tmp_path):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(source)
     assert set(UserCode.find("lab.learners.mine:Mine", str(tmp_path)).files) == set(sources)
-    assert UserCode.find("numpy.linalg:Installed", str(tmp_path)) is None
+    assert UserCode.find("filelock:Installed", str(tmp_path)).is_installed
 
 
 @pytest.fixture
 def two_methods(tmp_path, monkeypatch):
     """Two modules that read one helper. Returns a function that finds their code as it is now."""
     monkeypatch.setattr(sys, "path", [str(tmp_path), *sys.path])
-    monkeypatch.setattr("couq_dist.methods.user_code._digests_in_use", {})
+    monkeypatch.setattr("couq_dist.methods.user_code._sources_in_use", {})
     (tmp_path / "lab_helper.py").write_text("VALUE = 1")
     for name in ("lab_a", "lab_b"):
         (tmp_path / f"{name}.py").write_text("from lab_helper import VALUE")

@@ -5,12 +5,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from couq_dist.compute.backend import to_host
 from couq_dist.experiment.records import TaskRecord
 from couq_dist.experiment.stream import Task
 from couq_dist.methods import METHODS
 from couq_dist.methods.parts.labels import SKIP
 from couq_dist.methods.saved import load_learner, save_learner
 from tests import synthetic
+
+
+def state(learner):
+    return {path: to_host(getattr(owner, name, None)) for path, owner, name in learner.slots()}
+
 
 VARIANTS = [(name, {}) for name in METHODS] + [
     ("couq", {"query": "top"}),
@@ -60,7 +66,7 @@ def timeless(trial):
 
 
 def assert_same_state(first, second):
-    np.testing.assert_equal(first.learner.state(), second.learner.state())
+    np.testing.assert_equal(state(first.learner), state(second.learner))
 
 
 def test_it_learns_or_detects_easy_classes(finished):
@@ -131,7 +137,7 @@ def test_it_keeps_no_more_than_its_buffer(finished):
     trial, _ = finished
     assert len(trial.learner.memory.labels) <= 200
     # No other array is long enough to hold samples.
-    assert max(len(array) for array in trial.learner.state().values() if array.ndim) <= 200
+    assert max(len(array) for array in state(trial.learner).values() if array.ndim) <= 200
 
 
 def test_novelty_flags_an_unknown_class_and_few_known_samples(method, backend):

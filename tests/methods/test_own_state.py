@@ -59,3 +59,41 @@ def test_a_trial_that_cannot_be_saved_does_not_depend_on_the_trials_before(tmp_p
         list(run_trial(planned, inputs, store, Backend(), Fitter()))[-1] for _ in range(2)
     )
     assert first == second and first["auroc"] > 0.8
+
+
+class NotesOnItsHead(Propagation):
+    def learn_start(self, features, labels):
+        super().learn_start(features, labels)
+        self.head.space.gain = 2.0
+
+
+class KeepsADict(Propagation):
+    kept = ("counts",)
+
+    def learn_start(self, features, labels):
+        super().learn_start(features, labels)
+        self.counts = self.value
+
+
+class BuildsAPartLate(Propagation):
+    kept = ("spare",)
+
+    def learn_start(self, features, labels):
+        super().learn_start(features, labels)
+        self.spare = self.head
+
+
+@pytest.mark.parametrize(
+    ("learner", "value", "lost"),
+    [
+        (NotesOnItsHead, None, "head.space.gain"),
+        (BuildsAPartLate, None, "spare"),
+        *((KeepsADict, value, "counts") for value in ({1: 2}, "text", [[1], [2, 3]], {3})),
+    ],
+)
+def test_what_a_file_cannot_hold_is_named(learner, value, lost, monkeypatch):
+    monkeypatch.setattr(KeepsADict, "value", value, raising=False)
+    trial = synthetic.trial(method(learner))
+    trial.step()
+    with pytest.raises(UserError, match=f"without losing {lost}\\. "):
+        save_learner(trial.method, trial.learner)

@@ -9,6 +9,7 @@ import safetensors.numpy
 
 from couq_dist import UserError
 from couq_dist.methods import resolve
+from couq_dist.methods.parts.queries import QUERIES
 from couq_dist.methods.saved import load_learner, save_learner
 from tests import synthetic
 
@@ -18,8 +19,8 @@ from tests import synthetic
     [
         ("coq", {}, "Did you mean 'couq'"),
         ("couq", {"qeury": "top"}, "Did you mean 'query'"),
-        ("couq", {"query": "best"}, "query is 'best'.*'ambiguous', 'top' or 'random'"),
-        ("couq", {"sigmas": float("nan")}, "sigmas is nan"),
+        ("couq", {"query": "best"}, "query: there is no strategy 'best'. .*ambiguous"),
+        ("couq", {"sigmas": float("nan")}, "sigmas: .*finite number, not nan"),
         ("no_such_module:Method", {}, "No module named 'no_such_module'"),
         ("json:JSONDecoder", {}, "must be a subclass"),
         ("couq_dist:Learner", {}, "must implement learn_start and learn_task"),
@@ -52,9 +53,9 @@ def test_the_documented_method_learns(documented):
 
 
 def test_a_users_method_is_keyed_by_its_source(documented):
-    plain, same = documented("farthest_plain"), documented("farthest_same")
-    edited = documented("farthest_edited", "argmax", "argmin")
-    assert plain.identity()["source"] == same.identity()["source"] != edited.identity()["source"]
+    plain, same = documented("farthest_keyed"), documented("farthest_keyed")
+    edited = documented("farthest_keyed", "argmax()", "argmin() + 0")
+    assert plain.identity() == same.identity() != edited.identity()
 
 
 def test_a_method_cannot_overspend(documented):
@@ -72,7 +73,21 @@ def test_a_newer_or_damaged_file_is_refused():
         load_learner(content[:-9])
 
     arrays = safetensors.numpy.load(content)
-    header = json.loads(arrays["header.json"].tobytes()) | {"format_version": 2}
+    header = json.loads(arrays["header.json"].tobytes()) | {"format_version": 9}
     arrays["header.json"] = np.frombuffer(json.dumps(header).encode(), np.uint8)
-    with pytest.raises(UserError, match="format 2"):
+    with pytest.raises(UserError, match="format 9"):
         load_learner(safetensors.numpy.save(arrays))
+
+
+@pytest.mark.parametrize("query", QUERIES)
+@pytest.mark.parametrize("name", ["couq", "er_margin", "gbcl", "ccic"])
+def test_any_query_strategy_goes_with_any_method(name, query):
+    trial = synthetic.trial(synthetic.cheap(name, query=query, steps=2))
+    asked = []
+    trial.step()
+    learner, task = trial.learner, trial.stream.tasks[1]
+    learner.begin_task(trial.features[task.rows], 11)
+    while learner.in_task:
+        asked += learner.ask().tolist()
+        learner.tell(task.answers[learner.ask()])
+    assert len(asked) == len(set(asked)) == 11

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import safetensors.numpy
 
 import couq_dist
 from tests.released.write_files import BACKBONE, MODELS
@@ -61,3 +62,13 @@ def test_stored_features_are_not_embedded_again(released):
         assert features.ids == released["features"]["ids"]
         assert features.vectors.tolist() == released["features"]["vectors"]
         assert features.recipe.backbone.name == BACKBONE["name"]
+
+
+@pytest.mark.parametrize("method", ["propagation", "couq"])
+def test_a_released_learner_that_lacks_an_array_is_refused_by_name(released, method):
+    file = Path("models", method, "versions/2/learner.safetensors")
+    arrays = safetensors.numpy.load_file(file)
+    for lacking in arrays.keys() - {"task_threshold"}:  # which a learner need not have
+        safetensors.numpy.save_file({k: v for k, v in arrays.items() if k != lacking}, file)
+        with pytest.raises(couq_dist.UserError, match=f"{file} (lacks|is damaged)"):
+            couq_dist.OpenWorldClassifier.load(file.parents[2])

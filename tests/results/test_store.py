@@ -9,8 +9,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from couq_dist.errors import UserError
+from couq_dist.io.formats import RESULTS
 from couq_dist.results.run import Results
-from couq_dist.results.store import FORMAT, ResultStore
+from couq_dist.results.store import ResultStore
 
 
 def test_records_come_back_as_written(make, tmp_path):
@@ -69,7 +70,7 @@ def test_flat_tables_follow_a_retry_and_carry_the_config(make, tmp_path):
         file = tmp_path / f"{level}.parquet"
         pd.testing.assert_frame_equal(pd.read_parquet(file), getattr(results, level)())
         notes = json.loads(pq.read_schema(file).metadata[b"couq_dist"])
-        assert (notes["format"], notes["config"]) == (FORMAT, {"name": "made up"})
+        assert (notes["format"], notes["config"]) == (RESULTS.version, {"name": "made up"})
         assert notes["versions"]["pyarrow"] == pa.__version__
 
 
@@ -100,7 +101,7 @@ def test_numbers_that_json_lacks_become_null(make, tmp_path):
 def test_a_newer_format_is_refused_and_left_alone(make, tmp_path):
     store = make.run(tmp_path, [make.cell()])
     (file,) = (tmp_path / "store").iterdir()
-    newer = json.dumps({"format": FORMAT + 1})
+    newer = json.dumps({"format": RESULTS.version + 1})
     pq.write_table(pq.read_table(file).replace_schema_metadata({"couq_dist": newer}), file)
     with pytest.raises(UserError, match=f"{file.name} has result format.*Upgrade"):
         store.rows()

@@ -146,7 +146,7 @@ def _class_folders(root: Location, label_of: Mapping[str, str]) -> ImageSet:
     labels = {
         name: label
         for folder, label in label_of.items()
-        if files.is_folder(root / folder)
+        if (root / folder).is_folder()
         for name in files.walk(root, folder)
         if files.suffix(name) in decoding.SUFFIXES
     }

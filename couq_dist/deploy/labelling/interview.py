@@ -8,8 +8,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from couq_dist.deploy.copies import distinct_pool
-from couq_dist.deploy.model import Model, Vectors
+from couq_dist.deploy.model import Model
 from couq_dist.errors import UserError
+from couq_dist.io.parquet import Vectors
 from couq_dist.methods.parts.labels import SKIP
 
 Answers = Mapping[int, str | None]  # a class name for a row of the pool, or None for "don't know"

@@ -13,9 +13,9 @@ from couq_dist.deploy.labelling.names import DONT_KNOW
 from couq_dist.deploy.model import Model
 from couq_dist.deploy.pool import Pool
 from couq_dist.deploy.versions import (
-    FORMAT,
     ModelFolder,
     Version,
+    Versioned,
     read_record,
     reading,
     write_record,
@@ -28,8 +28,7 @@ log = logging.getLogger(__name__)
 _SAME_EMBEDDING = 0.98  # a cosine that allows for another precision, but not another image
 
 
-class _Record(Transcript):
-    format: int = FORMAT
+class _Record(Transcript, Versioned):
     version: int
     origin: str
 

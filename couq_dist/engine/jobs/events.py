@@ -10,9 +10,7 @@ import re
 from collections.abc import Iterator
 from typing import Any, Literal
 
-from couq_dist.errors import UserError
-
-FORMAT = 1
+from couq_dist.io.formats import JOB_LOGS
 
 Kind = Literal["checked", "trials", "refused"]
 
@@ -22,13 +20,12 @@ _FIXED_SPACE = "\N{NO-BREAK SPACE}"
 
 
 def event_line(kind: Kind, value: object = None) -> str:
-    return f"::couq/{FORMAT} {kind} {json.dumps(value, separators=(',', ':'))}\n"
+    return f"::couq/{JOB_LOGS.version} {kind} {json.dumps(value, separators=(',', ':'))}\n"
 
 
 def events(log: str, kind: Kind) -> Iterator[Any]:
     for version, found, value in (match.groups() for match in _EVENT.finditer(log)):
-        if int(version) > FORMAT:
-            raise UserError("This job's log is from a newer couq-dist. Upgrade couq-dist.")
+        JOB_LOGS.check(int(version), "This job's log")
         if found == kind:
             yield json.loads(value)
 

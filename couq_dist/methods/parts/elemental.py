@@ -116,4 +116,4 @@ class ClassModels(Stateful):
 
 def validation_samples(memory: Memory) -> Array:
     """The exemplars that no subspace was fitted to; all of them if each class had one sample."""
-    return memory.features[np.flatnonzero(memory.marked | ~memory.marked.any())]
+    return memory.features[np.flatnonzero(memory.held_out | ~memory.held_out.any())]

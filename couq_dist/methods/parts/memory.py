@@ -12,15 +12,15 @@ from couq_dist.methods.parts.state import Stateful
 
 
 class Memory(Stateful):
-    """A class-balanced random buffer. `marked` exemplars are the last of their class to go."""
+    """A class-balanced random buffer. `held_out` exemplars are the last of their class to go."""
 
-    kept: ClassVar[tuple[str, ...]] = ("features", "labels", "marked")
+    kept: ClassVar[tuple[str, ...]] = ("features", "labels", "held_out")
 
     def __init__(self, capacity: int) -> None:
         self.capacity = capacity
         self.features: Array = None
         self.labels: Ints = np.zeros(0, np.int64)
-        self.marked: Flags = np.zeros(0, bool)
+        self.held_out: Flags = np.zeros(0, bool)
 
     def joined(self, features: Array, labels: Ints) -> tuple[Array, Ints]:
         """The exemplars, followed by these samples."""
@@ -34,18 +34,18 @@ class Memory(Stateful):
         features: Array,
         labels: Ints,
         rng: np.random.Generator,
-        marked: Flags | None = None,
+        held_out: Flags | None = None,
     ) -> None:
-        marked = np.zeros(len(labels), bool) if marked is None else marked
-        self.marked = np.concatenate([self.marked, marked])
+        held_out = np.zeros(len(labels), bool) if held_out is None else held_out
+        self.held_out = np.concatenate([self.held_out, held_out])
         self.features, self.labels = self.joined(features, labels)
-        order = np.argsort(rng.random(len(self.labels)) - self.marked)
+        order = np.argsort(rng.random(len(self.labels)) - self.held_out)
         self.keep(order[balanced_rows(self.labels[order], self.capacity)])
 
-    def score_marked(self, score: Callable[[Array], Floats]) -> Floats:
-        rows = np.flatnonzero(self.marked)
+    def score_held_out(self, score: Callable[[Array], Floats]) -> Floats:
+        rows = np.flatnonzero(self.held_out)
         return score(self.features[rows]) if len(rows) else np.zeros(0)
 
     def keep(self, rows: Ints) -> None:
         self.features = self.features[rows]
-        self.labels, self.marked = self.labels[rows], self.marked[rows]
+        self.labels, self.held_out = self.labels[rows], self.held_out[rows]

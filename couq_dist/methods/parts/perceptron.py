@@ -20,6 +20,7 @@ _SAMPLES_A_CLASS, _SMALLEST_BATCH, _LARGEST_BATCH = 6, 64, 1024
 
 class Perceptron(Head):
     kept = ("centre", "hidden_weights", "hidden_bias", "output_weights", "output_bias")
+    unsaved = ("_parameters",)
 
     def __init__(self, hidden: int, steps: int) -> None:
         super().__init__()

@@ -14,7 +14,7 @@ _CALIBRATION_SHARE = 0.3
 class PrototypeMemory(Memory):
     """Weighted means of similar samples of one class.
 
-    The `marked` exemplars stay single and stay out of the covariance, so that their novelty
+    The `held_out` exemplars stay single and stay out of the covariance, so that their novelty
     is that of unseen samples of known classes.
     """
 
@@ -45,26 +45,26 @@ class PrototypeMemory(Memory):
         merged = self._shrink(samples.rows(rest), self.capacity - len(single), space, rng)
         self.features, self.labels, weights = merged.joined(samples.rows(single))
         self.weights = like(self.features, weights)
-        self.marked = np.arange(len(self.labels)) >= len(merged.labels)
+        self.held_out = np.arange(len(self.labels)) >= len(merged.labels)
 
     def _calibration_rows(self, samples: WeightedSamples, past: int) -> Ints:
-        """Each class's rows with the lowest tickets, below a bar that only ever falls.
+        """The rows to hold out: in each class, those with the lowest hashes of their features.
 
-        A ticket is random but follows from the features. A repeated sample thus goes where its
-        twin went, and none is scored against a prototype that holds a copy of it.
+        A later sample joins them only if its hash is below theirs. A repeated sample is thus held
+        out when its twin was, and none is scored against a prototype that holds a copy of it.
         """
         direction = np.random.default_rng(0).normal(size=samples.features.shape[1])
-        tickets = 1000 * to_host(samples.features @ like(samples.features, direction)) % 1
+        hashes = 1000 * to_host(samples.features @ like(samples.features, direction)) % 1
         offered = []
         for rows in rows_by_label(samples.labels).values():
             earlier, fresh = rows[rows < past], rows[rows >= past]
-            if len(marked := earlier[self.marked[earlier]]):
-                offered += [marked, fresh[tickets[fresh] <= tickets[marked].max()]]
+            if len(held_out := earlier[self.held_out[earlier]]):
+                offered += [held_out, fresh[hashes[fresh] <= hashes[held_out].max()]]
             else:
                 count = max(int(_CALIBRATION_SHARE * len(fresh)), len(fresh) > 1)
-                offered.append(fresh[np.argsort(tickets[fresh], kind="stable")[:count]])
+                offered.append(fresh[np.argsort(hashes[fresh], kind="stable")[:count]])
         rows = np.concatenate(offered)
-        rows = rows[np.argsort(tickets[rows], kind="stable")]
+        rows = rows[np.argsort(hashes[rows], kind="stable")]
         return rows[balanced_rows(samples.labels[rows], int(_CALIBRATION_SHARE * self.capacity))]
 
     def _shrink(

@@ -1,0 +1,102 @@
+"""What several commands share: options, and how they read a source."""
+
+import inspect
+import logging
+import sys
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import wraps
+from typing import Annotated, Any, Literal
+
+import typer
+
+import couq_dist
+from couq_dist.errors import UserError
+
+SOURCE_KINDS = "A folder of images, a CSV manifest, Parquet or .npz."
+ModelDir = Annotated[str, typer.Option(metavar="DIR", help="The model's folder.")]
+Device = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="Where to compute.")]
+Overrides = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="A YAML value for a key. Repeatable."),
+]
+RayAddress = Annotated[
+    str | None, typer.Option(metavar="RAY", help="Join this Ray cluster, and start none here.")
+]
+
+
+def _data_option(kind: type, metavar: str, help: str, **limits: Any) -> Any:
+    option = typer.Option(metavar=metavar, help=help, rich_help_panel="Data", **limits)
+    return Annotated[kind | None, option]
+
+
+_COLUMN = _data_option(str, "NAME", "For a table whose column has no usual name.")
+COLUMNS = {f"{name}_column": _COLUMN for name in ("label", "id", "image", "embedding")}
+DATA = {
+    "backbone": _data_option(
+        str, "NAME", "The timm model that embeds the images, or that made the embeddings."
+    ),
+    "weights": _data_option(str, "FILE", "A checkpoint for --backbone."),
+    "image_size": _data_option(int, "PIXELS", "The input size for --backbone.", min=8, max=2048),
+    "images": _data_option(str, "DIR", "For embeddings: the images that their ids name, to show."),
+    **COLUMNS,
+}
+
+
+def shared(options: Mapping[str, Any], without: Collection[str] = ()) -> Callable[[Any], Any]:
+    """Give a command these options, which it finds in its context."""
+
+    def decorate(command: Callable[..., None]) -> Callable[..., None]:
+        own = inspect.signature(command).parameters
+        run = wraps(command)(lambda **arguments: command(**{name: arguments[name] for name in own}))
+        added = [
+            inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind)
+            for name, kind in options.items()
+            if name not in (*without, *own)
+        ]
+        vars(run)["__signature__"] = inspect.Signature([*own.values(), *added])
+        return run
+
+    return decorate
+
+
+def given(context: typer.Context, options: Collection[str]) -> dict[str, Any]:
+    return {k: v for k, v in context.params.items() if k in options and v not in (None, ())}
+
+
+@contextmanager
+def on_ctrl_c(
+    advice: str = "Interrupted. The same command carries on from here.",
+) -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        say(advice)
+        raise typer.Exit(130) from None
+
+
+@contextmanager
+def reading(source: str, context: typer.Context) -> Iterator["couq_dist.Input"]:
+    """The source as the command's data options describe it, with progress on standard error."""
+    from couq_dist.io.progress import ProgressBars
+
+    name, details = context.params["backbone"], given(context, ["weights", "image_size"])
+    if details and not name:
+        raise UserError("--weights and --image-size describe a backbone. Name it with --backbone.")
+    backbone = couq_dist.Backbone(name=name, **details) if name else None
+    described = couq_dist.Source.of(source, **given(context, COLUMNS))
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("couq_dist.deploy").setLevel(logging.INFO)
+    with ExitStack() as embedding:
+        bars = embedding.enter_context(ProgressBars())
+
+        def progress(done: int, total: int) -> None:
+            bars.embedded(source, done, total)
+            if done == total:
+                embedding.close()  # a live bar would redraw over the page's address
+
+        yield couq_dist.Input(described, backbone, context.params.get("images"), progress)
+
+
+def say(message: str) -> None:
+    print(message, file=sys.stderr, flush=True)
