@@ -20,6 +20,7 @@ from couq_dist.engine.sweep import sweep
 before = dict(os.environ)
 with ray_session():
     assert ray.get(ray.remote(os.path.expanduser).remote("~")) == os.environ["HOME"]
+    assert ray.get(ray.remote(lambda: os.nice(0)).remote()) == os.nice(0)
 assert not ray.is_initialized()
 assert [row["status"] for row in sweep(sys.argv[1]).rows()] == ["done"]
 assert {name: os.environ[name] for name in before} == before

@@ -19,6 +19,8 @@ from ray._private.parameter import RayParams
 _CONFIG: dict[str, Any] = {
     "enable_metrics_collection": False,
     "task_events_report_interval_ms": 0,
+    # Ray lowers its workers to 15, where they get 1% of a core beside any other program.
+    "worker_niceness": 0,
     # On one machine, a process that is slow to answer is busy, and not cut off.
     "agent_register_timeout_ms": 300_000,
     "worker_register_timeout_seconds": 300,
