@@ -88,7 +88,7 @@ class Stream:
         kept = self._rng("tail").permutation(kept)
         test, holdout, arriving = {}, {}, {}
         for (label, rows), share in zip(members.items(), kept, strict=True):
-            fixed = np.random.default_rng(label)  # every seed is tested on the same samples
+            fixed = np.random.default_rng(0)  # the same test samples under every seed and name
             if is_test is None:
                 test[label], rest = _cut(fixed.permutation(rows), TEST_SHARE)
             else:

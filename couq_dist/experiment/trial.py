@@ -21,7 +21,7 @@ from couq_dist.experiment.stream import Stream, Task
 from couq_dist.methods import Method
 from couq_dist.methods.saved import load_learner, save_learner
 
-REVISION = 1  # raise it when the protocol, the evaluation or shared mathematics change results
+REVISION = 2  # raise it when the protocol, the evaluation or shared mathematics change results
 
 
 class Trial:
