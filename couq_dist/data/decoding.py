@@ -2,18 +2,25 @@
 
 import io
 import math
+import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.util import find_spec
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from couq_dist.errors import UserError
+from couq_dist.io.kinds import other_kind
 
 MAX_PIXELS = 160_000_000  # above a 150-megapixel camera, and below Pillow's own refusal
 MAX_ASPECT = 200  # a transform scales the short side up, so a thin strip would grow without bound
 BACKGROUND = "white"
+FULL_RANGE = 2**16 - 1
 
 HEIC_SUFFIXES = frozenset({".heic", ".heif"})
 SUFFIXES = HEIC_SUFFIXES | {
@@ -51,8 +58,38 @@ def _formats() -> list[str]:
     return [name for name in Image.ID if name in _FORMATS]
 
 
-def decode(content: bytes, name: str = "An image", at_least: int | None = None) -> Image.Image:
-    """The first frame. With `at_least`, a large JPEG may come back reduced towards that side."""
+def decode(
+    content: bytes,
+    name: str = "An image",
+    at_least: int | None = None,
+    white_level: int | None = None,
+) -> Image.Image:
+    """The first frame. With `at_least`, a large JPEG may come back reduced towards that side.
+
+    `white_level` is the value that is white in an image of more than 8 bits. Without it, the whole
+    range of 16 bits is taken, and an image that this would leave black is refused.
+    """
+    with _opened(content, name) as image:
+        if at_least:
+            whole = math.gcd(8, *image.size)  # a partial last pixel would shift the picture
+            image.draft("RGB", (max(at_least, image.width // whole), at_least))
+        if _is_deep(image):
+            return _as_rgb(_narrowed(image, content, white_level))
+        image = _upright(image)
+        return _as_rgb(_scaled(_within(image, 1), 1) if image.mode == "F" else image)
+
+
+def brightest(content: bytes) -> int | None:
+    """The highest value in an image of more than 8 bits, less its hot pixels. None for others."""
+    with suppress(UnreadableImage), _opened(content, "An image") as image:
+        if _is_deep(image):
+            return _peak(_deep_values(image, content))
+    return None
+
+
+@contextmanager
+def _opened(content: bytes, name: str) -> Iterator[Image.Image]:
+    """An image whose header is sound. Damage that is found while it loads is explained too."""
     if content[4:12] in _HEIC_BRANDS:
         require_heic_support(name)
     try:
@@ -60,14 +97,9 @@ def decode(content: bytes, name: str = "An image", at_least: int | None = None) 
             _check_bands(content)
         image = Image.open(io.BytesIO(content), formats=_formats())
         _check_size(*image.size)
-        if at_least:
-            whole = math.gcd(8, *image.size)  # a partial last pixel would shift the picture
-            image.draft("RGB", (max(at_least, image.width // whole), at_least))
         if image.format == "TIFF":
             _check_pages(image)
-        # Pillow narrows 16-bit colour as it loads, and only the raw mode shows that it did.
-        is_16_bit = image.format != "BMP" and any(";16" in str(tile.args) for tile in image.tile)
-        return _as_rgb(_as_8_bit(_upright(image), is_16_bit))
+        yield image
     except (UnreadableImage, MemoryError):
         raise
     except Image.DecompressionBombError:
@@ -75,7 +107,7 @@ def decode(content: bytes, name: str = "An image", at_least: int | None = None) 
     except UnidentifiedImageError:
         if content.startswith(_TIFF_MARKS):
             raise UnreadableImage("it is a TIFF of a kind that Pillow cannot read") from None
-        reason = "it is not an image in a known format" if content else "the file is empty"
+        reason = other_kind(content) or "it is not an image in a known format"
         raise UnreadableImage(reason) from None
     except Exception as error:  # Pillow's decoders report damage with many types of error.
         raise UnreadableImage(f"it is damaged: {error}") from None
@@ -123,22 +155,61 @@ def _upright(image: Image.Image) -> Image.Image:
     return image
 
 
-def _as_8_bit(image: Image.Image, is_16_bit: bool) -> Image.Image:
+def _is_deep(image: Image.Image) -> bool:
+    # Pillow narrows 16-bit colour as it loads, and only the raw mode shows that it will.
+    is_narrowed = image.format != "BMP" and any(";16" in str(tile.args) for tile in image.tile)
+    return image.mode.startswith("I") or is_narrowed
+
+
+def _narrowed(image: Image.Image, content: bytes, white_level: int | None) -> Image.Image:
     """One scale for all images: stretching each to its own range would erase their brightness."""
-    if image.mode == "F" or image.mode.startswith("I"):
-        is_16_bit = image.mode != "F"
-        values, white = np.asarray(image), 65535 if is_16_bit else 1
-        if not 0 <= values.min() <= values.max() <= white:
-            raise UnreadableImage(
-                f"its values run from {values.min():g} to {values.max():g}, "
-                f"outside 0 to {white}; scale it to 8 bits"
-            )
-        image = Image.fromarray(np.rint(values * np.float32(255 / white)).astype(np.uint8))
-    if is_16_bit and np.asarray(image.convert("RGB")).max() <= 16:
+    if white_level not in (None, FULL_RANGE) or image.mode.startswith("I"):
+        narrow = _scaled(_deep_values(image, content), white_level or FULL_RANGE)
+    else:
+        narrow = _upright(image)
+    if white_level is None and _peak(np.asarray(narrow.convert("RGB"))) <= 16:
         raise UnreadableImage(
-            "it fills only 12 of its 16 bits, so it would be black; scale it to 8 bits"
+            "it fills only 12 of its 16 bits, so it would be black; set `white_level`"
         )
-    return image
+    return narrow
+
+
+def _deep_values(image: Image.Image, content: bytes) -> NDArray[Any]:
+    if image.mode.startswith("I"):
+        return _within(_upright(image), FULL_RANGE)
+    # Pillow keeps the high byte of 16-bit colour. Told the other byte order, it keeps the low one.
+    other = Image.open(io.BytesIO(content), formats=_formats())
+    other.tile = [tile._replace(args=_other_byte_order(tile.args)) for tile in other.tile]
+    high, low = (np.asarray(_upright(half), np.uint16)[..., :3] for half in (image, other))
+    return high << 8 | low
+
+
+def _other_byte_order(args: Any) -> Any:
+    if not isinstance(args, str):
+        return _other_byte_order(args[0]), *args[1:]
+    is_big_endian = args.endswith("B") or (args.endswith("N") and sys.byteorder == "big")
+    return args[:-1] + ("L" if is_big_endian else "B")
+
+
+def _within(image: Image.Image, most: int) -> NDArray[Any]:
+    values = np.asarray(image)
+    if not 0 <= values.min() <= values.max() <= most:
+        raise UnreadableImage(
+            f"its values run from {values.min():g} to {values.max():g}, "
+            f"outside 0 to {most}; scale it to 8 bits"
+        )
+    return values
+
+
+def _scaled(values: NDArray[Any], white: int) -> Image.Image:
+    return Image.fromarray(np.rint(values * np.float32(255 / white)).clip(max=255).astype(np.uint8))
+
+
+def _peak(values: NDArray[Any]) -> int:
+    """The highest value but for a thousandth of the pixels, which a sensor's faults may hold."""
+    pixels = (values.max(axis=2) if values.ndim == 3 else values).ravel()
+    rank = len(pixels) - 1 - min(len(pixels) // 1000 + 3, len(pixels) // 4)
+    return int(np.partition(pixels, rank)[rank])
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:

@@ -47,6 +47,10 @@ class Features:
         return self.samples.labels
 
     @property
+    def groups(self) -> list[str | None] | None:
+        return self.samples.groups
+
+    @property
     def is_test(self) -> NDArray[np.bool_] | None:
         return self.samples.is_test
 
@@ -60,7 +64,8 @@ class FeatureSet(ABC):
         self.samples = samples
         self.recipe = recipe
         # Ids stay out: renaming a file changes no result.
-        rows = digest(json.dumps([samples.labels, samples.splits]).encode())
+        grouped = [samples.groups] if samples.groups else []
+        rows = digest(json.dumps([samples.labels, samples.splits, *grouped]).encode())
         self.key = content_key(content, rows.hex())
 
     @abstractmethod
@@ -98,6 +103,8 @@ class FeatureSet(ABC):
         texts: dict[str, Sequence[str | None]] = {"id": samples.ids, "label": samples.labels}
         if any(samples.splits):
             texts["split"] = samples.splits
+        if samples.groups:
+            texts["group"] = samples.groups
 
         def table(start: int, block: Vectors) -> pa.Table:
             rows = slice(start, start + len(block))
@@ -106,9 +113,9 @@ class FeatureSet(ABC):
 
         first = table(0, next(blocks))
         recipe = self.recipe and self.recipe.model_dump(mode="json")
-        with parquet.writer(
-            Location.of(path), parquet.versioned(first.schema, recipe=recipe)
-        ) as sink:
+        classes = sorted(filter(None, set(samples.labels)))
+        schema = parquet.versioned(first.schema, recipe=recipe, classes=classes)
+        with parquet.writer(Location.of(path), schema) as sink:
             sink.write_table(first)
             written = len(first)
             for block in blocks:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 
 from couq_dist.compute.backend import Device, DeviceChoice, resolve_device
 from couq_dist.data import decoding
@@ -28,6 +29,8 @@ def open_features(
     """List and key a data set, but embed nothing. `device` decides what `auto` precision means."""
     source, feature_store = Source.of(source), FeatureStore.at(store)
     data = open_builtin(source, feature_store.root) if source.builtin else _open_path(source)
+    if not source.builtin:
+        data = replace(data, samples=data.samples.named(source))
     rows = data.samples.chosen_by(source)
     if isinstance(data, Table):
         return TableFeatures(data, rows, feature_store)

@@ -1,15 +1,16 @@
 """What is known of a data set's rows without their images or embeddings."""
 
-import unicodedata
 import zlib
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
+from couq_dist.data.names import class_names, looks_like_no_label
+from couq_dist.data.names import label_text as label_text
 from couq_dist.data.source import Source
 from couq_dist.errors import UserError, suggest
 
@@ -18,17 +19,6 @@ SPLITS = {
     **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "validation"),
     **dict.fromkeys(("test", "testing"), "test"),
 }
-
-
-@lru_cache(maxsize=2**16, typed=True)
-def label_text(value: object) -> str | None:
-    """One spelling for a label, however its file stored it. A blank is no label."""
-    if value is None or value != value:
-        return None
-    if isinstance(value, float) and value.is_integer():  # pandas' integers, where one is missing
-        value = int(value)
-    text = value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-    return unicodedata.normalize("NFC", text).strip() or None  # macOS decomposes folder names
 
 
 def split_named(value: object, place: str) -> str | None:
@@ -50,6 +40,10 @@ class Samples:
     ids: list[str]
     labels: list[str | None]
     splits: list[str | None]
+    groups: list[str | None] | None = None
+    """Each row's video track or scene, where the source names a column. None is a lone sample."""
+    declared: tuple[str, ...] = ()
+    """Names that the file itself lists as its classes."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -85,7 +79,19 @@ class Samples:
             [self.ids[row] for row in rows],
             [self.labels[row] for row in rows],
             [self.splits[row] for row in rows],
+            self.groups and [self.groups[row] for row in rows],
+            self.declared,
         )
+
+    def named(self, source: Source) -> "Samples":
+        """The same rows under the rules for class names. Labels that are not wanted are dropped."""
+        if not source.reads_labels:
+            return replace(self, labels=[None] * len(self))
+        chosen = filter(None, map(label_text, (*source.literal_labels, *(source.classes or ()))))
+        known = {*self.declared, *chosen}
+        if source.classes:  # What they leave out needs no ruling.
+            known |= set(filter(looks_like_no_label, filter(None, set(self.labels))))
+        return replace(self, labels=class_names(self.labels, known, self.origin))
 
     def chosen_by(self, source: Source) -> list[int]:
         """The rows that a source's `classes`, `splits` and `max_per_class` leave, in order."""

@@ -33,6 +33,11 @@ class Source(BaseModel):
     label_column: str | None = None
     image_column: str | None = None
     embedding_column: str | None = None
+    group_column: str | None = None
+    """Names each sample's video track or scene, so that its near copies are held out with it."""
+
+    literal_labels: tuple[str, ...] = ()
+    """Labels that are classes as they are written, though they look like none or like another."""
 
     classes: tuple[str, ...] | None = None
     splits: tuple[Literal["train", "validation", "test"], ...] | None = None

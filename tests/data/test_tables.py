@@ -28,8 +28,8 @@ def path(tmp_path, request):
 
 @pytest.mark.parametrize("dtype", [np.float16, np.float64, np.int8])
 def test_any_type_of_number_becomes_float32(path, load, dtype):
-    features = load(save(path, id=list("abc"), label=[-1, 1, 10], embedding=VECTORS.astype(dtype)))
-    assert (features.ids, features.labels) == (list("abc"), ["-1", "1", "10"])
+    features = load(save(path, id=list("abc"), label=[-1, 1, -10], embedding=VECTORS.astype(dtype)))
+    assert (features.ids, features.labels) == (list("abc"), ["-1", "1", "-10"])
     assert features.vectors.dtype == np.float32 and features.recipe is None
     np.testing.assert_array_equal(features.vectors, VECTORS)
 

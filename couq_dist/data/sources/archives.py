@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from couq_dist.data.samples import Samples, label_text, split_named
+from couq_dist.data.names import label_text
+from couq_dist.data.samples import Samples, split_named
 from couq_dist.data.source import Source
 from couq_dist.data.sources.tables import BLOCK_ROWS, Table
 from couq_dist.errors import UserError
@@ -62,6 +63,7 @@ def open_archive(file: Location, source: Source) -> Table:
             [label_text(given) or str(row) for row, given in enumerate(ids)],
             [label_text(cell) for cell in labels],
             [split_named(cell, str(file)) for cell in cells(None, columns.SPLIT)],
+            [*map(label_text, cells(source.group_column, ()))] if source.group_column else None,
         )
     return ArchiveTable(samples, file.parent, [file.name], None, column)
 

@@ -5,7 +5,8 @@ import posixpath
 
 from couq_dist.data import decoding
 from couq_dist.data.images import ImageSet, image_files
-from couq_dist.data.samples import SPLITS, label_text
+from couq_dist.data.names import label_text
+from couq_dist.data.samples import SPLITS
 from couq_dist.data.source import Source
 from couq_dist.data.sources.manifests import read_entries
 from couq_dist.errors import UserError

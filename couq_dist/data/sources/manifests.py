@@ -4,7 +4,8 @@ import posixpath
 from typing import NamedTuple
 
 from couq_dist.data.images import Address, ImageReader, ImageSet
-from couq_dist.data.samples import Samples, label_text, split_named
+from couq_dist.data.names import label_text
+from couq_dist.data.samples import Samples, split_named
 from couq_dist.data.source import Source
 from couq_dist.errors import UserError
 from couq_dist.io import columns
@@ -19,6 +20,7 @@ class ManifestRow(NamedTuple):
     file: str
     label: str | None
     split: str | None
+    group: str | None
 
 
 def open_manifest(sheet: Location, source: Source) -> ImageSet:
@@ -29,6 +31,7 @@ def open_manifest(sheet: Location, source: Source) -> ImageSet:
         [entry.id for entry in entries],
         [entry.label for entry in entries],
         [entry.split for entry in entries],
+        [entry.group for entry in entries] if source.group_column else None,
     )
     reader = ImageReader(sheet.parent)
     return ImageSet(samples, reader, [Address(entry.file) for entry in entries])
@@ -36,7 +39,12 @@ def open_manifest(sheet: Location, source: Source) -> ImageSet:
 
 def read_entries(sheet: Location, source: Source) -> tuple[list[ManifestRow], bool]:
     """Each image once, and whether the sheet has a column of labels."""
-    given = {"file": source.image_column, "label": source.label_column, "id": source.id_column}
+    given = {
+        "file": source.image_column,
+        "label": source.label_column,
+        "id": source.id_column,
+        "group": source.group_column,
+    }
     named = {name: [header] for name, header in given.items() if header}
     usual = {"file": columns.IMAGE, "label": columns.LABEL, "split": columns.SPLIT}
     rows = read_sheet(sheet, usual | named, optional={"label", "split"} - set(named))
@@ -47,7 +55,9 @@ def read_entries(sheet: Location, source: Source) -> tuple[list[ManifestRow], bo
         file = _tidy_path(values["file"], place)
         label = label_text(values.get("label")) if source.reads_labels else None
         split = split_named(values.get("split"), place)
-        entry = ManifestRow(values.get("id") or file, file, label, split)
+        entry = ManifestRow(
+            values.get("id") or file, file, label, split, label_text(values.get("group"))
+        )
         first_line, first = first_seen.setdefault(file, (line, entry))
         if first != entry:
             raise UserError(f"{place} lists {file!r} differently from line {first_line}. Keep one.")

@@ -13,7 +13,8 @@ import pyarrow.parquet as pq
 
 from couq_dist.data.backbone import Recipe
 from couq_dist.data.images import Address, ImageReader, ImageSet
-from couq_dist.data.samples import SPLITS, Samples, label_text, split_named
+from couq_dist.data.names import label_text
+from couq_dist.data.samples import SPLITS, Samples, split_named
 from couq_dist.data.source import Source
 from couq_dist.data.sources.tables import BLOCK_ROWS, Table
 from couq_dist.errors import UserError
@@ -61,6 +62,7 @@ def open_shards(root: Location, names: list[str], source: Source, origin: str) -
     splits: list[str | None] = []
     addresses: list[Address] = []
     paths: list[str | None] = []
+    groups: list[str | None] = []
     for name in names:
         with parquet.opened(root / name) as table:
             place = str(root / name)
@@ -72,6 +74,7 @@ def open_shards(root: Location, names: list[str], source: Source, origin: str) -
             found = _labels(table, source.label_column, place) if source.reads_labels else None
             labels += found or [None] * count
             splits += _splits(table, name, place) or [None] * count
+            groups += _texts(table, source.group_column, ("group",) if noted else (), place) or []
             if holds_images:
                 shard_paths, shard_addresses = _image_rows(table, name, column)
                 paths += shard_paths
@@ -82,7 +85,14 @@ def open_shards(root: Location, names: list[str], source: Source, origin: str) -
         unique = None not in paths and len(set(paths)) == len(paths)
         ids = paths if unique else [_row_id(address) for address in addresses]
     own_ids = [str(row) if given is None else given for row, given in enumerate(ids)]
-    samples = Samples(origin, own_ids, labels, splits)
+    samples = Samples(
+        origin,
+        own_ids,
+        labels,
+        splits,
+        groups or None,
+        tuple(parquet.notes(schema).get("classes", ())),
+    )
     if holds_images:
         return ImageSet(samples, ImageReader(root, column), addresses)
     return ParquetTable(samples, root, names, noted and Recipe.model_validate(noted), column)

@@ -8,9 +8,14 @@ from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from couq_dist.data.samples import label_text
+from couq_dist.data.names import (
+    DONT_KNOW,
+    label_text,
+    looks_like_no_label,
+    near_duplicates,
+    same_spelling,
+)
 from couq_dist.deploy.labelling.interview import Interview
-from couq_dist.deploy.labelling.names import DONT_KNOW, near_duplicates, same_spelling
 from couq_dist.errors import UserError
 from couq_dist.io import columns
 from couq_dist.io.csv import csv_text, read_sheet, spreadsheet_text
@@ -20,8 +25,6 @@ from couq_dist.io.text import printable
 log = logging.getLogger(__name__)
 
 COLUMNS = {"id": ("id", *columns.IMAGE), "label": columns.LABEL}
-
-_NON_ANSWERS = {"-", "??", "#n/a", "n/a", "na", "nan", "none", "null", "skip", "unknown", "unsure"}
 
 
 class Answer(NamedTuple):
@@ -124,7 +127,7 @@ class LabelFiles:
             return same[0]
         if similar:
             doubt = f"is close to the class {similar[0]!r}. Correct it"
-        elif label.casefold() in _NON_ANSWERS or "\n" in label:
+        elif looks_like_no_label(label):
             doubt = f"does not look like a class. Correct it, write {DONT_KNOW} to skip the sample"
         else:
             return label
