@@ -18,13 +18,14 @@ from pydantic import (
     NonNegativeInt,
     PositiveInt,
     ValidationError,
+    create_model,
     model_validator,
 )
 
 from couq_dist.data.backbone import DEFAULT_BACKBONE, Backbone
 from couq_dist.data.source import Source
 from couq_dist.errors import UserError, suggest
-from couq_dist.experiment.stream import Protocol
+from couq_dist.experiment.protocols import BaseProtocol, protocol_class
 from couq_dist.io.location import Location, Place
 from couq_dist.io.settings import explain, parse_setting, quoted
 
@@ -35,11 +36,14 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple | range) else [value]
 
 
-def _share(value: Any) -> float:
+def _budget(value: Any) -> float:
     with suppress(TypeError, ValueError):
-        if 0 < float(value) <= 1:
+        if 0 <= float(value) <= 1 or (float(value) > 1 and float(value).is_integer()):
             return float(value)
-    raise ValueError(f"{quoted(value)} is not a share of the pool. Write 0.05 for 5%")
+    raise ValueError(
+        f"{quoted(value)} is not a share of the pool, nor a count. "
+        "Write 0.05 for 5%, or 20 for 20 labels"
+    )
 
 
 def _folder_name(name: str) -> str:
@@ -55,10 +59,14 @@ class _Model(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
 
-class DatasetConfig(_Model, Source, Protocol):
-    """Where a data set comes from, and how it is split into tasks."""
+class DatasetConfig(_Model, Source):
+    """Where a data set comes from, its protocol and, as further keys, that protocol's settings."""
+
+    model_config = ConfigDict(extra="allow")
 
     name: str
+    protocol: str = "open_world"
+    evaluation: Literal["test", "validation"] = "test"
     backbone: Backbone | None = None
     """Replaces `backbones` for these images, or says what made these embeddings."""
     settings: dict[str, Any] = {}
@@ -71,9 +79,19 @@ class DatasetConfig(_Model, Source, Protocol):
     def source(self) -> Source:
         return Source(**self.model_dump(include=set(Source.model_fields)))
 
-    def protocol(self, increment: int) -> Protocol:
-        fields = self.model_dump(include=set(Protocol.model_fields))
-        return Protocol(**{**fields, "increment": increment})
+    def build_protocol(
+        self, increment: int | None = None, folder: str = ".", where: str = ""
+    ) -> BaseProtocol:
+        """The protocol, perhaps at another increment. Messages put `where` before a key."""
+        fields = {**(self.model_extra or {}), "evaluation": self.evaluation}
+        try:
+            model = protocol_class(self.protocol, folder)
+            return model.model_validate(fields | ({"increment": increment} if increment else {}))
+        except UserError as error:
+            raise UserError(f"{where}protocol: {error}") from None
+        except ValidationError as error:
+            keys = create_model("Keys", __base__=(DatasetConfig, model))
+            raise UserError(where + explain(error, {"": keys})) from None
 
 
 class MethodConfig(_Model):
@@ -103,7 +121,7 @@ class SweepConfig(_Model):
     datasets: Axis[DatasetConfig]
     backbones: Axis[Backbone] = (DEFAULT_BACKBONE,)
     methods: Axis[MethodConfig] = (MethodConfig(name="couq", label="couq"),)
-    budgets: Axis[Annotated[float, BeforeValidator(_share)]] = (0.0125,)
+    budgets: Axis[Annotated[float, BeforeValidator(_budget)]] = (0.0125,)
     increments: Axis[PositiveInt] | None = None
     seeds: Axis[NonNegativeInt] = (0,)
     evaluation: Literal["test", "validation"] = "test"
@@ -117,6 +135,12 @@ class SweepConfig(_Model):
     """Where relative inputs and the modules of a user's own methods are looked for."""
     origin: str = "config"
     """What messages call this config."""
+
+    @property
+    def own_parts(self) -> list[str]:
+        """The user's methods and protocols, each as `module:name`."""
+        names = [*(m.name for m in self.methods), *(d.protocol for d in self.datasets)]
+        return [name for name in names if ":" in name]
 
     @model_validator(mode="before")
     @classmethod
@@ -184,7 +208,11 @@ def load_config(
         _override(fields, override)
     fields["output"] = output or fields.get("output") or f"runs/{fields['name']}"
     try:
-        return _with_absolute_paths(SweepConfig.model_validate(_paths_as_text(fields)))
+        loaded = _with_absolute_paths(SweepConfig.model_validate(_paths_as_text(fields)))
+        for index, dataset in enumerate(loaded.datasets):
+            if ":" not in dataset.protocol:  # a user's module is imported with the plan
+                dataset.build_protocol(where=f"datasets.{index}.")
+        return loaded
     except UserError as error:
         raise UserError(f"{origin}: {error}") from None
     except ValidationError as error:

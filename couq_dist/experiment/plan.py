@@ -11,8 +11,9 @@ from couq_dist.data.features import FeatureSet
 from couq_dist.data.loading import open_features
 from couq_dist.errors import UserError, suggest
 from couq_dist.experiment.config import DatasetConfig, SweepConfig
-from couq_dist.experiment.records import AXES, Cell
-from couq_dist.experiment.stream import Protocol, Stream
+from couq_dist.experiment.protocols import BaseProtocol
+from couq_dist.experiment.records import AXES, Cell, budget_text
+from couq_dist.experiment.stream import Stream
 from couq_dist.experiment.trial import REVISION
 from couq_dist.io.keys import content_key
 from couq_dist.io.text import rows_text
@@ -27,12 +28,12 @@ class PlannedTrial(Cell):
     """A cell of the grid, with all that a worker needs to run it."""
 
     features: str  # a key of `Plan.feature_sets`
-    protocol: Protocol
+    protocol: BaseProtocol
     resolved_method: Method
     start_scope: str  # what task 0 depends on, beyond what the trial itself knows
 
     def __str__(self) -> str:
-        budget = f"{100 * self.budget:g}%" if self.budget else None
+        budget = None if self.budget is None else budget_text(self.budget)
         parts = (self.dataset, self.backbone, self.method, budget, f"+{self.increment}")
         return f"{' '.join(filter(None, parts))} seed {self.seed}"
 
@@ -89,24 +90,28 @@ class Plan:
 
 
 def user_code(config: SweepConfig) -> dict[str, UserCode]:
-    """By the name of the method, for those that workers cannot be expected to have."""
-    found = {method.name: UserCode.find(method.name, config.folder) for method in config.methods}
+    """By `module:name`, for the parts that workers cannot be expected to have."""
+    found = {name: UserCode.find(name, config.folder) for name in config.own_parts}
     return {name: code for name, code in found.items() if code and not code.is_installed}
 
 
 def user_modules(config: SweepConfig) -> dict[str, bytes]:
-    """The files of the user's own methods, by their path below the config's folder."""
+    """The files of the user's own parts, by their path below the config's folder."""
     return dict(file for code in user_code(config).values() for file in code.files.items())
 
 
 def check_methods(config: SweepConfig) -> dict[str, list[Method]]:
     """The config's methods with their settings resolved, for each data set. It reads no data."""
+    for name in config.own_parts:
+        if name.startswith("__main__:"):
+            raise UserError(
+                f"{config.origin}: {name}: workers cannot import `__main__`. "
+                "Move the class to a module."
+            )
     make_importable(user_code(config).values())
     plain = []
     for entry in config.methods:
         with errors_located(config, f"methods.{entry.label}"):
-            if entry.name.startswith("__main__:"):
-                raise UserError("workers cannot import `__main__`. Move the class to a module.")
             plain.append(resolve(entry.name, entry.options, config.folder))
     methods = {}
     for dataset in config.datasets:
@@ -194,7 +199,13 @@ def _grid(
     methods: Sequence[Method],
 ) -> Iterator[PlannedTrial]:
     """Seeds vary fastest, so trials that start together seldom both fit the same task 0."""
-    protocols = [dataset.protocol(step) for step in config.increments or [dataset.increment]]
+    with errors_located(config):
+        protocols = [
+            dataset.build_protocol(step, config.folder, f"datasets.{dataset.name}.")
+            for step in config.increments or [None]
+        ]
+    protocol_code = UserCode.find(dataset.protocol, config.folder)
+    protocol_name = {"name": dataset.protocol, "source": protocol_code and protocol_code.digest()}
     for entry, method in zip(config.methods, methods, strict=True):
         scope = content_key(features, method.source, device, config.fit_library, REVISION)
         identity = method.identity()
@@ -203,7 +214,7 @@ def _grid(
             setup = {
                 "method": entry.name,
                 "settings": method.settings.model_dump(mode="json"),
-                "protocol": protocol.model_dump(mode="json"),
+                "protocol": protocol.model_dump(mode="json") | {"protocol": protocol_name},
                 "device": device,
             }
             for seed in config.seeds:
@@ -213,7 +224,7 @@ def _grid(
                     backbone=backbone,
                     method=entry.label,
                     budget=budget,
-                    increment=protocol.increment,
+                    increment=protocol.largest_increment,
                     seed=seed,
                     setup=setup,
                     features=features,
@@ -227,19 +238,19 @@ def _check(
     config: SweepConfig, feature_sets: Mapping[str, FeatureSet], trials: Sequence[PlannedTrial]
 ) -> dict[str, int]:
     """Draw each stream from the labels alone. Returns the number of tasks by trial key."""
-    by_features: dict[str, dict[tuple[Protocol, int], list[PlannedTrial]]] = {}
+    by_features: dict[str, dict[tuple[str, int], list[PlannedTrial]]] = {}
     for trial in trials:
         streams = by_features.setdefault(trial.features, {})
-        streams.setdefault((trial.protocol, trial.seed), []).append(trial)
+        streams.setdefault((content_key(trial.setup["protocol"]), trial.seed), []).append(trial)
     task_counts = {}
     for key, streams in by_features.items():
         samples, labels = feature_sets[key].samples, None
-        for (protocol, seed), sharing in streams.items():
+        for (_, seed), sharing in streams.items():
             with errors_located(config, f"datasets.{sharing[0].dataset}"):
                 if labels is None:
                     feature_sets[key].check()
                     labels, names = samples.encode()
-                stream = Stream(labels, protocol, seed, samples.is_test, names)
+                stream = Stream(labels, sharing[0].protocol, seed, samples.is_test, names)
             with errors_located(config, "budgets"):
                 for trial in sharing:
                     _check_budget(trial, stream)
@@ -248,7 +259,7 @@ def _check(
 
 
 def _check_budget(trial: PlannedTrial, stream: Stream) -> None:
-    if trial.budget is not None and min(stream.labels_allowed(trial.budget)) < 1:
+    if trial.budget and min(stream.labels_allowed(trial.budget)) < 1:
         pool = min(stream.labels_allowed(1.0))
         raise UserError(
             f"{trial.budget:g} allows no label on {trial.dataset}, which has a pool of {pool} "

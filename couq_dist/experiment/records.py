@@ -9,6 +9,10 @@ SCORE_QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 AXES = ("dataset", "backbone", "method", "budget", "increment", "seed")
 
 
+def budget_text(budget: float) -> str:
+    return f"{budget:.0f} labels" if budget > 1 else f"{100 * budget:g}%"
+
+
 @dataclass(frozen=True)
 class Cell:
     """A trial's place in the grid. Cells that differ only in their names may share a key."""

@@ -73,10 +73,9 @@ class Trial:
 
     def start_identity(self) -> dict[str, Any]:
         """What task 0 depends on, beside the features: not the budget, nor the later pools."""
-        protocol = self.stream.protocol
         return {
             "revision": REVISION,
-            "protocol": protocol.model_dump(include={"initial_classes", "evaluation", "long_tail"}),
+            "samples": self.stream.start_key(),
             "seed": self.stream.seed,
             "method": self.method.start_identity(),
             "device": self.learner.backend.device,
@@ -155,6 +154,9 @@ class Trial:
         if predicted is not None:
             later = self.stream.classes_by(index)[len(self.stream.tasks[0].new_classes) :]
             unnamed = np.setdiff1d(later, learner.classes)
+            if self.stream.protocol.matches_all_labels:
+                unnamed = self.stream.classes_by(index)
+                predicted = -2 - np.unique(predicted, return_inverse=True)[1]
             predicted = measures.name_groups(predicted, truth, unnamed)
             found["accuracy"] = measures.mean_class_accuracy(predicted, truth)
         if scores is not None and index > 0:

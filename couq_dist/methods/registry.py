@@ -4,7 +4,7 @@ import importlib
 import inspect
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar, cast
 
 from pydantic import ValidationError
 
@@ -22,6 +22,8 @@ from couq_dist.methods.propagation import Propagation
 from couq_dist.methods.replay import Oracle, RandomQueries
 from couq_dist.methods.uncertainty import PseudoUncertaintyReplay, UncertaintyReplay
 from couq_dist.methods.user_code import UserCode, make_importable
+
+Base = TypeVar("Base", bound=type[Any])
 
 # A name is a learner and the settings that the name implies.
 METHODS: dict[str, tuple[type[Learner], dict[str, Any]]] = {
@@ -88,8 +90,7 @@ def resolve(name: str, options: Mapping[str, Any] | None = None, folder: str = "
     if name in METHODS:
         learner, implied = METHODS[name]
     elif ":" in name:
-        make_importable([code] if code else [])
-        learner, implied = _import_learner(name), {}
+        learner, implied = import_subclass(name, folder, Learner, "method"), {}
     else:
         raise UserError(f"There is no method {name!r}. {suggest(name, METHODS)}")
     try:
@@ -99,18 +100,25 @@ def resolve(name: str, options: Mapping[str, Any] | None = None, folder: str = "
     return Method(name, learner, settings, code.digest() if code else None)
 
 
-def _import_learner(name: str) -> type[Learner]:
+def import_own(name: str, folder: str, what: str) -> Any:
+    """What a user's `module:name` stands for. Messages call it `what`."""
     module, _, attribute = name.partition(":")
+    code = UserCode.find(name, folder)
+    make_importable([code] if code else [])
     try:
-        learner = getattr(importlib.import_module(module), attribute)
+        return getattr(importlib.import_module(module), attribute)
     except (ImportError, AttributeError, SyntaxError, ValueError) as error:
         raise UserError(
-            f"The method {name!r} cannot be loaded: {error}. Write it as module:Class, and put "
+            f"The {what} {name!r} cannot be loaded: {error}. Write it as module:Class, and put "
             "the module beside the config (or, without one, in this folder), or install it."
         ) from error
-    if not (inspect.isclass(learner) and issubclass(learner, Learner)):
-        raise UserError(f"The method {name!r} must be a subclass of couq_dist.Learner.")
-    if inspect.isabstract(learner):
-        missing = " and ".join(sorted(learner.__abstractmethods__))
-        raise UserError(f"The method {name!r} must implement {missing}.")
-    return learner
+
+
+def import_subclass(name: str, folder: str, base: Base, what: str) -> Base:
+    found = import_own(name, folder, what)
+    if not (inspect.isclass(found) and issubclass(found, base)):
+        raise UserError(f"The {what} {name!r} must be a subclass of couq_dist.{base.__name__}.")
+    if inspect.isabstract(found):
+        missing = " and ".join(sorted(found.__abstractmethods__))
+        raise UserError(f"The {what} {name!r} must implement {missing}.")
+    return cast(Base, found)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from couq_dist.experiment.records import budget_text
 from couq_dist.io.text import MISSING, printable, table_text
 from couq_dist.results.leaderboard import SETTING, distinct, leaderboard
 from couq_dist.results.store import Row
@@ -10,7 +11,7 @@ from couq_dist.results.store import Row
 def axis_text(axis: str, value: object) -> str:
     """A value of one of the grid's axes, as people read it."""
     if axis == "budget":
-        return f"{100 * value:g}%" if isinstance(value, int | float) else "any"
+        return budget_text(value) if isinstance(value, int | float) else "any"
     return MISSING if value is None else printable(str(value))
 
 

@@ -91,7 +91,7 @@ def test_a_data_set_takes_every_field_of_the_protocol_and_inherits_the_rest():
         {"name": "untidy", "path": "x", **untidy.model_dump()},
     ]
     config = load_config({"datasets": datasets, "increments": [2], "evaluation": "validation"})
-    assert [dataset.protocol(2) for dataset in config.datasets] == [
+    assert [dataset.build_protocol(2) for dataset in config.datasets] == [
         Protocol(initial_classes=3, increment=2, evaluation="validation"),
         untidy,
     ]
@@ -114,8 +114,12 @@ def test_a_file_saved_on_windows(file, encoding):
         ("datasets=[{name: a, path: b}]", "datasets.0.initial_classes: this key is required."),
         ("datasets=[{name: a, initial_classes: 2}]", "datasets.0: give a `path`"),
         ("datasets=[eurosat]", "datasets.0: give keys and values"),
-        ("budgets=[5]", "budgets.0: 5 is not a share of the pool. Write 0.05 for 5%."),
-        ("budgets=[5%]", "budgets.0: '5%' is not a share of the pool. Write 0.05 for 5%."),
+        ("budgets=[1.25]", "budgets.0: 1.25 is not a share of the pool, nor a count. Write 0.05"),
+        ("datasets.0.protocol=discover", "datasets.0.protocol: There is no protocol 'discover'"),
+        ("datasets.0.old_per_class=3", "datasets.0.old_per_class: unknown key"),
+        ("datasets.0.increment=[2, 0]", "datasets.0.increment: give a count from 1, or a list"),
+        ("datasets.0.class_order=[a, a]", "datasets.0.class_order: 'a' is listed twice"),
+        ("budgets=[5%]", "budgets.0: '5%' is not a share of the pool"),
         ("budgets=[.nan]", "budgets.0: nan is not a share"),
         ("budgets=[]", "budgets: list at least one."),
         ("seeds=[1, 1]", "seeds: 1 is listed 2 times."),

@@ -1,9 +1,13 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 
 from couq_dist.errors import UserError
+from couq_dist.experiment.config import load_config
+from couq_dist.experiment.protocols import BaseProtocol
 from couq_dist.experiment.stream import Protocol, Stream
 
 
@@ -121,7 +125,9 @@ def test_a_class_drifts_by_a_share_of_its_radius_with_each_later_task():
     [
         ({"initial_classes": 6}, "leaves none"),
         ({"increment": 5}, "more than the 4 classes"),
-        ({"sizes": (100, 100, 100, 2)}, "Class 3 is too small"),
+        ({"increment": [2, 3]}, "5 in all is more than the 4"),
+        ({"initial_classes": ["cat"]}, "initial_classes: there is no class .cat."),
+        ({"sizes": (100, 100, 100, 2)}, "Class '3' is too small"),
         ({"new_per_class": 500}, "Lower it to 93"),
         ({"old_per_new": 1000}, "too few for one new sample"),
     ],
@@ -129,3 +135,87 @@ def test_a_class_drifts_by_a_share_of_its_radius_with_each_later_task():
 def test_a_protocol_that_does_not_fit_is_refused(arguments, message):
     with pytest.raises(UserError, match=message):
         stream(**arguments)
+
+
+def test_a_class_keeps_its_test_samples_when_it_is_renamed_and_its_folder_moves():
+    def tested(sizes):
+        made = stream(sizes)
+        rows, starts = np.array(sorted(all_test_rows(made))), np.cumsum([0, *sizes])
+        own = [rows[made.labels[rows] == label] - starts[label] for label in range(len(sizes))]
+        return dict(zip(sizes, map(list, own), strict=True))
+
+    assert tested((100, 110, 120, 130)) == tested((130, 100, 110, 120))
+
+
+def test_named_classes_come_first_and_the_seed_orders_the_rest():
+    made = stream(initial_classes=["4", "1"], class_order=[5, 1], increment=[1, 3])
+    rest = [label for label in stream().classes_by(2) if label not in (4, 1, 5)]
+    assert [task.new_classes.tolist() for task in made.tasks] == [[4, 1], [5], rest]
+    assert len(stream(increment=[1, 2]).classes_by(2)) == 5
+
+
+def test_a_budget_above_one_is_a_count():
+    made = stream(new_per_class=25, old_per_new=1)
+    assert [made.labels_allowed(budget)[0] for budget in (0, 1, 2, 500)] == [0, 100, 2, 100]
+
+
+def test_full_pools_hold_every_new_sample():
+    made = stream(full_pools=True, holdout_share=0.5, old_per_new=1.5, quiet_tasks=1)
+    # 400 of a class arrive and 400 are held out, which is all the old side that task 1 can have.
+    assert [sides(made, i) for i in (1, 2, 3, 4)] == [(800, 800), (1200, 0), (1200, 800), (1200, 0)]
+    assert all(len(set(task.rows)) == len(task.rows) for task in made.tasks)
+
+
+def test_shared_drift_moves_all_classes_alike():
+    made = stream(shared_drift=0.1)
+    features = np.random.default_rng(0).normal(size=(6000, 25)).astype(np.float32)  # radius 5
+    rows = made.test_rows(2)
+    moves = [made.samples(features, rows, task) - features[rows] for task in range(3)]
+    assert np.linalg.norm(moves[1][0]) == pytest.approx(0.5, rel=0.03)
+    for task, moved in enumerate(moves):
+        np.testing.assert_allclose(moved - task * moves[1][0], 0, atol=1e-5)
+
+
+@pytest.mark.parametrize(
+    ("name", "size", "tested", "arriving", "old"),
+    [("happy", 600, 100, 400, 25), ("half", 300, 50, 200, 12)],
+)
+def test_the_discovery_configs_have_the_published_sizes(name, size, tested, arriving, old):
+    [dataset] = load_config(Path(__file__).parents[2] / f"configs/discovery/{name}.yaml").datasets
+    labels = np.repeat(np.arange(100), size)
+    is_test = np.arange(len(labels)) % 6 == 0 if dataset.builtin else None
+    made = Stream(labels, dataset.build_protocol(), 0, is_test)
+    assert len(made.test_rows(5)) == 100 * tested
+    assert len(made.tasks) == 6
+    for index, task in enumerate(made.tasks):
+        counts = np.bincount(labels[task.rows], minlength=100)[made.classes_by(index)]
+        new = 10 if index else 50
+        assert counts.tolist() == [old] * (len(counts) - new) + [arriving] * new
+
+
+@pytest.mark.parametrize(
+    ("setting", "is_shared"),
+    [
+        ({"increment": 1, "drift": 0.1, "shared_drift": 0.1, "full_pools": True}, True),
+        ({"holdout_share": 0.3}, False),
+        ({"test_share": 0.3}, False),
+        ({"class_order": [0, 1]}, False),
+        ({"evaluation": "validation"}, False),
+        ({"long_tail": 5}, False),
+    ],
+)
+def test_the_start_is_shared_where_its_samples_are(setting, is_shared):
+    assert (stream(**setting).start_key() == stream().start_key()) == is_shared
+
+
+@pytest.mark.parametrize(
+    ("pools", "message"),
+    [([], "gave 0 pools"), ([[], []], "no rows"), ([range(600)] * 2, "rows that it may not have")],
+)
+def test_a_protocol_cannot_leak_test_samples_or_skip_a_task(pools, message):
+    class Careless(BaseProtocol):
+        def pools(self, split):
+            return iter(pools)
+
+    with pytest.raises(UserError, match=message):
+        Stream(np.arange(600) % 6, Careless(initial_classes=2, increment=2), 0)

@@ -47,7 +47,7 @@ def test_streams_fit_the_real_class_sizes_and_every_budget_buys_labels(name):
         is_test = np.concatenate([np.arange(size) < tested for size in sizes]) if tested else None
         for increment in config.increments or [dataset.increment]:
             for seed in config.seeds:
-                stream = Stream(labels, dataset.protocol(increment), seed, is_test)
+                stream = Stream(labels, dataset.build_protocol(increment), seed, is_test)
                 assert min(stream.labels_allowed(min(config.budgets))) >= 1
-                if dataset.new_per_class:
+                if stream.protocol.new_per_class:
                     assert len(stream.tasks[1].rows) == 3 * dataset.new_per_class * increment

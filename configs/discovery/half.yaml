@@ -1,0 +1,17 @@
+# happy.yaml at half scale, on 300 embeddings a class: 200 arrive with the class, 12 join each
+# later pool, and 50 are for testing.
+name: half
+datasets:
+  - name: cifar100_fine
+    path: ../../data/cifar100.vit_s16_dino.parquet
+    label_column: fine_label
+    protocol: discovery
+    initial_classes: 50
+    increment: 10
+    test_share: 0.1667
+    old_per_class: 12
+methods:
+  - propagation
+  - {name: couq_unsupervised, head: kernel, clusters: 10}
+budgets: 0
+seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]

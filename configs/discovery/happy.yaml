@@ -1,0 +1,10 @@
+# Continual category discovery on CIFAR-100 as in Happy (Ma et al., NeurIPS 2024): 50 labelled
+# classes, then five stages of 10, with 400 images of each new class and 25 of each earlier one.
+name: happy
+datasets:
+  - {name: cifar100_fine, builtin: cifar100_fine, protocol: discovery, initial_classes: 50, increment: 10}
+methods:
+  - propagation
+  - {name: couq_unsupervised, head: kernel, clusters: 10}
+budgets: 0
+seeds: [0, 1, 2, 3, 4]
