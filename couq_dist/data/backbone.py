@@ -16,6 +16,7 @@ _PRECISIONS = {"cpu": ("float32", "bfloat16", "int8"), "cuda": ("float16", "bflo
 
 LOCAL_DIR = "local-dir:"
 HUB = "hf-hub:"
+_FULL_RANGE = 2**16 - 1
 
 
 class Backbone(BaseModel):
@@ -29,6 +30,8 @@ class Backbone(BaseModel):
     """The path or URI of a checkpoint, in place of the published weights."""
     image_size: int | None = Field(default=None, ge=8, le=2048)
     precision: Precision = "auto"
+    white_level: int | None = Field(default=None, ge=1, le=_FULL_RANGE)
+    """The value that is white in images of more than 8 bits. By default it is measured on them."""
     label: str | None = None
 
     @model_validator(mode="before")
@@ -92,7 +95,11 @@ class Recipe(BaseModel):
     @property
     def space(self) -> str:
         """Equal for embeddings that may be compared, whatever their precision."""
-        return content_key(self.architecture, self.weights, self.transform.model_dump())
+        parts = [self.architecture, self.weights, self.transform.model_dump()]
+        # An option joins the key only where it is used, so that stored embeddings keep theirs.
+        if self.backbone.white_level not in (None, _FULL_RANGE):
+            parts.append({"white_level": self.backbone.white_level})
+        return content_key(*parts)
 
     @property
     def key(self) -> str:

@@ -205,18 +205,40 @@ def saved(tiny, path, checkpoint):
     return tiny.model_copy(update={"weights": str(path)})
 
 
-def test_a_training_checkpoint_is_unwrapped(tmp_path, embed, tiny, state):
-    wrapped = {f"module.backbone.{key}": value for key, value in state.items()}
-    checkpoint = {"state_dict": wrapped, "epoch": 3, "args": argparse.Namespace(lr=0.1)}
-    np.testing.assert_array_equal(embed(saved(tiny, tmp_path, checkpoint)), embed(tiny))
+def under(prefix, state, scale=1):
+    return {prefix + key: value * scale for key, value in state.items()}
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda s: {"state_dict": under("module.backbone.", s), "args": argparse.Namespace(lr=0.1)},
+        lambda s: {"run": {"weights": under("my.net.", s) | {"criterion.weight": torch.ones(3)}}},
+        lambda s: {"model": under("student.backbone.", s, 2) | under("teacher.backbone.", s)},
+        lambda s: {"model": under("", s, 2), "model_ema": s},
+        lambda s: {"last": s, "best": s},
+        lambda s: s | {"scores": [np.float64(0.1), np.float32(1), np.int64(3), np.True_]},
+        lambda s: {key: value for key, value in s.items() if "num_batches" not in key},
+    ],
+)
+def test_the_weights_are_found_in_a_training_checkpoint(tmp_path, embed, tiny, state, wrap):
+    np.testing.assert_array_equal(embed(saved(tiny, tmp_path, wrap(state))), embed(tiny))
+
+
+def test_a_git_lfs_pointer_is_named(tmp_path, embed, tiny):
+    (pointer := tmp_path / "weights.pth").write_text("version https://git-lfs.github.com/spec/v1")
+    with pytest.raises(UserError, match="git lfs pull"):
+        embed(tiny.model_copy(update={"weights": str(pointer)}))
 
 
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (lambda state: {f"net.{key}": value for key, value in state.items()}, "are missing"),
-        (lambda state: state | {"layer4.7.conv1.weight": torch.ones(1)}, "left over.*layer4.7"),
-        (lambda state: state | {"bn1.weight": torch.ones(1)}, "size mismatch for bn1.weight"),
+        (lambda state: under("net.", dict(list(state.items())[1:])), "'conv1.0.weight' is missing"),
+        (lambda state: state | {"layer4.7.conv1.weight": torch.ones(1)}, "layer4.7.*left over"),
+        (lambda state: state | {"bn1.weight": torch.ones(1)}, r"'bn1.weight' is \[1\], not"),
+        (lambda state: under("left.", state) | under("right.", state, 2), "'left' and 'right'"),
+        (lambda state: {"epoch": 3}, "too few weights"),
         (lambda state: state | {"bn1.bias": state["bn1.bias"] * torch.nan}, "NaN or infinity"),
         (lambda state: {"model": torch.nn.Linear(1, 1)}, "objects, which are never loaded"),
     ],
@@ -261,3 +283,15 @@ def test_embedding_leaves_the_callers_torch_as_it_was(embed, tiny):
     before = torch.get_num_threads(), torch.get_rng_state().tolist()
     embed(tiny)
     assert (torch.get_num_threads(), torch.get_rng_state().tolist()) == before
+
+
+def test_a_white_level_scales_deep_images_and_only_then_joins_the_key(embedder, tiny):
+    grey = np.asarray(PICTURES[0].convert("L"))
+    shallow, deep = (Image.fromarray(values) for values in (grey, grey.astype(np.uint16) * 16))
+    spaces = []
+    for level in (None, 65535, 255 * 16):
+        with embedder(tiny.model_copy(update={"white_level": level})) as made:
+            spaces.append(made.recipe.space)
+            vectors = made.embed([Encoded("", encoded(image)) for image in (shallow, deep)]).vectors
+    np.testing.assert_array_equal(vectors[0], vectors[1])
+    assert spaces[0] == spaces[1] != spaces[2]

@@ -18,7 +18,8 @@ class Embedder(ABC):
 
     def __init__(self, recipe: Recipe) -> None:
         self.recipe = recipe
-        self._cropper = Cropper(recipe.transform, exact=recipe.backbone.precision == "float32")
+        exact = recipe.backbone.precision == "float32"
+        self._cropper = Cropper(recipe.transform, exact, recipe.backbone.white_level)
 
     @abstractmethod
     def _run(self, images: Sequence[Encoded]) -> tuple[list[Outcome], Tensor]:

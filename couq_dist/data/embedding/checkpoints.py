@@ -4,22 +4,35 @@ import io
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 from torch import nn
 
 from couq_dist.errors import UserError
+from couq_dist.io.kinds import other_kind
 from couq_dist.io.location import Location
 
 State = dict[str, torch.Tensor]
+Names = tuple[str, ...]  # the keys and prefixes that lead to a part of a checkpoint
 
-# Where training scripts put the weights, what wrappers call them, and what sits on top of them.
-_CONTAINERS = ("state_dict_ema", "model_ema", "teacher", "state_dict", "model", "model_state_dict")
-_WRAPPERS = re.compile(r"^((module|_orig_mod|backbone|model)\.)+")
+_EVALUATED = (
+    *("state_dict_ema", "model_ema", "teacher", "encoder_q", "base_encoder"),
+    *("state_dict", "model", "model_state_dict"),
+)
 _HEADS = re.compile(r"(head|head_dist|fc|classifier|projection_head|prototypes|mask_token)\b")
+_COUNTER = re.compile(r"\bnum_batches_tracked$")  # only training reads it
+
+# What training scripts save beside the weights: their arguments, and NumPy's numbers.
+_SCALAR = np.float64().__reduce__()[0]
+_PLAIN_VALUES: list[Any] = [
+    *(Namespace, np.dtype, _SCALAR, (_SCALAR, "numpy.core.multiarray.scalar")),
+    *{type(np.dtype(code)) for code in "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]},
+]
 
 
 def read_checkpoint(path: str) -> Any:
@@ -27,9 +40,11 @@ def read_checkpoint(path: str) -> Any:
     file = Location.of(path)
     try:
         content = file.read()
+        if mistake := other_kind(content):
+            raise UserError(f"Cannot read the checkpoint {file}: {mistake}.")
         if file.name.endswith(".safetensors"):
             return safetensors.torch.load(content)
-        with torch.serialization.safe_globals([Namespace]):  # a training script's arguments
+        with torch.serialization.safe_globals(_PLAIN_VALUES):
             return torch.load(io.BytesIO(content), map_location="cpu", weights_only=True)
     except OSError as error:
         raise UserError(f"Cannot read the checkpoint {file}: {error}") from None
@@ -52,37 +67,68 @@ def download_checkpoint(url: str) -> Any:
 
 
 def load_into(model: nn.Module, checkpoint: Any, origin: str) -> None:
-    state = _unwrapped(checkpoint)
-    try:
-        # timm's own conversion of a family's other layouts, which also resizes position embeddings
-        if convert := getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None):
-            state = convert(state, model)
-        missing, unexpected = model.load_state_dict(state, strict=False)
-    except (RuntimeError, KeyError) as error:
-        problem = " ".join(str(error).split())[:300]
-    else:
-        unexpected = [key for key in unexpected if not _HEADS.match(key)]
-        if not missing and not unexpected:
-            return
-        problem = "; ".join(
-            f"{len(keys)} weights are {kind}, such as {keys[0]!r}"
-            for kind, keys in (("missing", missing), ("left over", unexpected))
-            if keys
+    """Load the part of a checkpoint that holds all of the model's weights, and heads at most."""
+    # timm's own conversion of a family's other layouts, which also resizes position embeddings
+    convert = getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None)
+    own, fewest = model.state_dict(), len(list(model.parameters())) // 2
+    fitting: dict[Names, State] = {}
+    misfits: list[list[str]] = []
+    for names, state in _parts(checkpoint, fewest):
+        try:
+            state = convert(state, model) if convert else state
+        except (RuntimeError, KeyError):
+            continue
+        if faults := _faults(state, own):
+            misfits.append(faults)
+        else:
+            fitting[names] = {key: value for key, value in state.items() if key in own}
+    if not fitting:
+        faults = min(misfits, key=len, default=["it holds too few weights, or another family's"])
+        more = f", and {len(faults) - 1} more faults" if faults[1:] else ""
+        raise UserError(
+            f"The checkpoint {origin} does not fit the backbone: {faults[0]}{more}. "
+            "Set `name` to the architecture that it was saved from."
         )
-    raise UserError(
-        f"The checkpoint {origin} does not fit the backbone: {problem}. "
-        "Set `name` to the architecture that it was saved from."
-    )
+    model.load_state_dict(_preferred(fitting, origin), strict=False)
 
 
-def _unwrapped(checkpoint: Any) -> State:
-    if not isinstance(checkpoint, Mapping):
-        return {}
-    for container in _CONTAINERS:
-        if isinstance(checkpoint.get(container), Mapping):
-            return _unwrapped(checkpoint[container])
-    return {
-        _WRAPPERS.sub("", key): value
-        for key, value in checkpoint.items()
-        if isinstance(value, torch.Tensor)
-    }
+def _parts(node: Any, fewest: int, names: Names = ()) -> Iterator[tuple[Names, State]]:
+    """The tensors under each nested key and each dotted prefix that has `fewest` or more."""
+    if not isinstance(node, Mapping):
+        return
+    tensors: State = {}
+    prefixed: dict[str, State] = defaultdict(dict)
+    for key, value in node.items():
+        if isinstance(key, str) and isinstance(value, torch.Tensor):
+            tensors[key] = value
+            prefix, dot, rest = key.partition(".")
+            if dot:
+                prefixed[prefix][rest] = value
+    if len(tensors) >= fewest:
+        yield names, tensors
+    for name, child in (*node.items(), *prefixed.items()):
+        yield from _parts(child, fewest, (*names, str(name)))
+
+
+def _faults(state: State, own: State) -> list[str]:
+    faults = [f"{key!r} is missing" for key in own if key not in state and not _COUNTER.search(key)]
+    for key, value in state.items():
+        if key not in own and not _HEADS.match(key):
+            faults.append(f"{key!r} is left over")
+        elif key in own and value.shape != own[key].shape:
+            faults.append(f"{key!r} is {list(value.shape)}, not {list(own[key].shape)}")
+    return faults
+
+
+def _preferred(fitting: dict[Names, State], origin: str) -> State:
+    """Self-supervised training and weight averaging save two networks, and evaluate one."""
+    for name in _EVALUATED:
+        fitting = {names: state for names, state in fitting.items() if name in names} or fitting
+    (first, chosen), *others = fitting.items()
+    for names, state in others:
+        if not all(torch.equal(value, state.get(key, value)) for key, value in chosen.items()):
+            raise UserError(
+                f"The checkpoint {origin} holds two networks that fit, under {'.'.join(first)!r} "
+                f"and {'.'.join(names)!r}. Save the state dict of the one to use by itself."
+            )
+    return chosen

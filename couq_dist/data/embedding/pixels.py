@@ -37,7 +37,8 @@ class Cropper:
     fraction of its size, which changes it about as much as saving it again at quality 95.
     """
 
-    def __init__(self, transform: Transform, exact: bool) -> None:
+    def __init__(self, transform: Transform, exact: bool, white_level: int | None = None) -> None:
+        self._white_level = white_level
         self.shape = (*transform.input_size[1:], CHANNELS)
         self._by_timm = create_transform(**transform.model_dump(), use_prefetcher=True)
         first = self._by_timm.transforms[0]
@@ -56,7 +57,7 @@ class Cropper:
             data = _read(content) if isinstance(content, str) else content
             problem = None
             try:
-                self._crop(decode(data, name, self._least_side), crop)
+                self._crop(decode(data, name, self._least_side, self._white_level), crop)
             except UnreadableImage as error:
                 problem = str(error)
             outcomes.append(Outcome(digest(data), problem))
