@@ -21,7 +21,7 @@ from couq_dist.experiment.stream import Stream
 from couq_dist.experiment.trial import Trial
 from couq_dist.io.keys import content_key
 from couq_dist.io.location import Location
-from couq_dist.methods.saved import UnsavedState
+from couq_dist.methods.saved import DamagedState, UnsavedState
 from couq_dist.results.store import ResultStore, Row
 
 Record = TaskRecord | IterationRecord
@@ -67,7 +67,7 @@ def run_trial(
     latest = _checkpoint(store, planned.key)
     start = _checkpoint(store, content_key(planned.start_scope, trial.start_identity()))
     for file in (latest, start):
-        with suppress(FileNotFoundError):
+        with suppress(FileNotFoundError, DamagedState):  # then its tasks run again
             trial.restore(file.read())
             yield trial.tasks[-1]
             break
