@@ -1,8 +1,9 @@
 """One adaptation, as rounds of questions that can be answered, taken back and resumed."""
 
 import copy
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 from pydantic import BaseModel
@@ -11,6 +12,7 @@ from couq_dist.deploy.copies import distinct_pool
 from couq_dist.deploy.model import Model
 from couq_dist.errors import UserError
 from couq_dist.io.parquet import Vectors
+from couq_dist.methods.learner import Learner
 from couq_dist.methods.parts.labels import SKIP
 
 Answers = Mapping[int, str | None]  # a class name for a row of the pool, or None for "don't know"
@@ -27,7 +29,9 @@ class Transcript(BaseModel):
 class Interview:
     """Drives a copy of `model` through one task on `pool`, and never asks beyond the budget.
 
-    `keep` is called whenever the transcript changes, before the learner does anything slow.
+    The transcript alone says what is open. The learner runs only when a new round or the result
+    is needed, so to correct, undo or resume takes no time. `keep` is called whenever the
+    transcript changes, before the learner does anything slow.
     """
 
     def __init__(
@@ -36,6 +40,7 @@ class Interview:
         pool: Vectors,
         transcript: Transcript,
         keep: Callable[[], None] = lambda: None,
+        groups: Sequence[str | None] | None = None,
     ) -> None:
         if model.method.settings.upper_bound and transcript.budget < len(pool):
             raise UserError(
@@ -43,35 +48,47 @@ class Interview:
                 f"Give it a budget of {len(pool)}, or fit a model with another method."
             )
         self.model = model
+        self._groups = groups
         self._distinct, self._places = distinct_pool(pool, model.copy_radius)
         self._pool = pool[self._distinct]
         self.transcript = transcript
         self._keep = keep
-        self._replay()
+        self._learner: Learner | None = None
+        self._told: list[dict[int, int]] = []  # each round that it has heard, as labels by row
+        self._advance()
+
+    @property
+    def asked(self) -> list[int]:
+        return list(chain.from_iterable(self.transcript.rounds))
 
     @property
     def questions(self) -> list[int]:
-        """The rows of this round that still need an answer. None are left at the end."""
-        rounds, answers = self.transcript.rounds, self.transcript.answers
-        this_round = rounds[self._rounds_told] if self._rounds_told < len(rounds) else []
-        return [row for row in this_round if row not in answers]
+        """The rows that still need an answer. None are left at the end."""
+        return [row for row in self.asked if row not in self.transcript.answers]
+
+    @property
+    def labels(self) -> dict[int, str]:
+        """The answers but for the skips."""
+        return {row: name for row, name in self.transcript.answers.items() if name is not None}
 
     @property
     def classes(self) -> tuple[str, ...]:
         """The model's classes, then those that the answers have added."""
-        named = (name for name in self.transcript.answers.values() if name is not None)
-        return tuple(dict.fromkeys([*self.model.classes, *named]))
+        labels = self.labels
+        added = (labels[row] for row in self.asked if row in labels)
+        return tuple(dict.fromkeys([*self.model.classes, *added]))
 
     def answer(self, answers: Answers) -> None:
-        """Answer open questions, or correct earlier answers."""
-        given = self.transcript.answers
-        corrects = any(given.get(row, name) != name for row, name in answers.items())
-        given.update(answers)
+        """Answer open questions, correct earlier answers, or label rows that were not asked for."""
+        self._append(answers)
+        self.transcript.answers.update(answers)
         self._keep()
-        if corrects:
-            self._replay()
-        else:
-            self._advance()
+        self._advance()
+
+    def ask_also(self, rows: Iterable[int]) -> None:
+        """Add questions that the learner did not choose, even past the budget."""
+        self._append(rows)
+        self._keep()
 
     def undo(self, row: int) -> None:
         """Take back an answer, so that its question is open again. Later answers stay."""
@@ -80,55 +97,58 @@ class Interview:
         while row not in rounds[-1] and answers.keys().isdisjoint(rounds[-1]):
             rounds.pop()
         self._keep()
-        if any(row in told for told in rounds[: self._rounds_told]):
-            self._replay()
+
+    def return_to(self, snapshot: Transcript) -> None:
+        """Go back or forward to a deep copy of the transcript, which must not be used again."""
+        self.transcript.rounds, self.transcript.answers = snapshot.rounds, snapshot.answers
+        self._keep()
 
     def finish(self) -> Model:
         """The adapted model. Whatever the learner still wants to ask is skipped."""
-        while self._learner.in_task:
-            self._tell(self._next_rows())
-        return replace(self.model, learner=self._learner, classes=tuple(self._codes))
+        learner, self._learner = self._caught_up(), None
+        while learner.in_task:
+            learner.tell(np.full(len(learner.ask()), SKIP))
+        return replace(self.model, learner=learner, classes=self.classes)
 
-    def _replay(self) -> None:
-        self._learner = copy.copy(self.model).learner
-        self._learner.begin_task(self._pool, self.transcript.budget)
-        self._codes = {name: code for code, name in enumerate(self.model.classes)}
-        self._rounds_told = 0
-        self._advance()
+    def _append(self, rows: Iterable[int]) -> None:
+        """To the last round with a question: a learner may not listen to the others."""
+        asked, rounds = set(self.asked), self.transcript.rounds
+        if unasked := [row for row in rows if row not in asked]:
+            next(filter(None, reversed(rounds))).extend(unasked)
 
     def _advance(self) -> None:
-        """Run the learner up to its next open question.
+        """Record rounds up to one with a question.
 
-        With the budget spent there is none, so the slow last steps wait for `finish`, and the
-        last answer is as quick to undo as any other.
+        With the budget spent there is none, so the slow last steps wait for `finish`.
         """
-        rounds, answers = self.transcript.rounds, self.transcript.answers
-        while self._learner.in_task:
-            left = self.transcript.budget - sum(map(len, rounds))
-            if self._rounds_told == len(rounds):
-                if not left:
-                    return
-                rounds.append(self._next_rows()[:left])
-                self._keep()
-            elif self._rounds_told == len(rounds) - 1 and not left:
+        while not self.questions and (left := self.transcript.budget - len(self.asked)) > 0:
+            learner = self._caught_up()
+            if not learner.in_task:
                 return
-            elif all(row in answers for row in rounds[self._rounds_told]):
-                self._tell(self._next_rows())
-            else:
-                return
+            self.transcript.rounds.append(self._distinct[learner.ask()][:left].tolist())
+            self._keep()
 
-    def _next_rows(self) -> list[int]:
-        # A recorded round outranks the learner's wish: on other hardware, or after a correction,
-        # it may want other rows than those that a person has already answered.
-        wanted = self._distinct[self._learner.ask()].tolist()
-        recorded = self.transcript.rounds[self._rounds_told :]
-        return recorded[0] if recorded else wanted
+    def _caught_up(self) -> Learner:
+        """The learner after the recorded rounds. It starts again if one has changed.
 
-    def _tell(self, rows: list[int]) -> None:
-        labels = self._encode(self.transcript.answers.get(row) for row in rows)
-        self._learner.tell(np.array(labels, np.int64), self._places[rows])
-        self._rounds_told += 1
-
-    def _encode(self, names: Iterable[str | None]) -> list[int]:
-        codes = self._codes
-        return [SKIP if name is None else codes.setdefault(name, len(codes)) for name in names]
+        A recorded round outranks the learner's wish: on other hardware, or after a correction,
+        it may want other rows than those that a person has already answered.
+        """
+        labels, code_of = self.labels, {name: code for code, name in enumerate(self.classes)}
+        rounds = [
+            {row: code_of[labels[row]] if row in labels else SKIP for row in rows}
+            for rows in self.transcript.rounds
+        ]
+        if self._learner is None or rounds[: len(self._told)] != self._told:
+            self._learner, self._told = copy.copy(self.model).learner, []
+            self._learner.begin_task(self._pool, self.transcript.budget)
+        for told in rounds[len(self._told) :]:
+            if not self._learner.in_task:
+                # It now stops sooner than it did, and must still hear every answer.
+                unheard = self.transcript.rounds[len(self._told) :]
+                del self.transcript.rounds[len(self._told) :]
+                self._append(chain.from_iterable(unheard))
+                return self._caught_up()
+            self._learner.tell(np.array(list(told.values()), np.int64), self._places[list(told)])
+            self._told.append(told)
+        return self._learner

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from jinja2 import Environment, PackageLoader
 
+from couq_dist.deploy.model import FALSE_ALARM_RATE
 from couq_dist.deploy.pool import Pool
 from couq_dist.io.text import rows_text
 
@@ -33,15 +34,27 @@ class Adapted:
     pool_size: int
     labels_used: int
     contact_sheet: Path
+    previous: int = 0  # the version that it was made from
+    budget: int = 0
+    skipped: int = 0
+    ended_early: bool = False  # with questions open and budget left
+    still_novel: int = 0  # the pool's samples that the new version flags
+    candidate: bool = False
 
     @property
     def headline(self) -> str:
         new = sum(found.is_new for found in self.classes)
-        return f"Version {self.version}: {new or 'no'} new class{'' if new == 1 else 'es'}"
+        version = f"Version {self.version}{' (a candidate)' if self.candidate else ''}"
+        return f"{version}: {new or 'no'} new class{'' if new == 1 else 'es'}"
 
     @property
-    def details(self) -> str:
-        return f"Samples in the pool: {self.pool_size:,}. Labels used: {self.labels_used}."
+    def notes(self) -> list[str]:
+        details = f"Samples in the pool: {self.pool_size:,}. Labels used: {self.labels_used}."
+        if self.skipped:
+            details += f" Skipped: {self.skipped}."
+        if self.ended_early:
+            details += f" The run ended early: its budget was {self.budget}."
+        return [details, novelty_note(self.still_novel, self.pool_size)]
 
     def __str__(self) -> str:
         rows = [
@@ -49,7 +62,16 @@ class Adapted:
             for found in self.classes
         ]
         table = rows_text(rows, ["class", "new", "samples", "answers"])
-        return f"{self.headline}\n{self.details}\n\n{table}\nContact sheet: {self.contact_sheet}"
+        return "\n".join(
+            [self.headline, *self.notes, "", table, f"Contact sheet: {self.contact_sheet}"]
+        )
+
+
+def novelty_note(flagged: int, pool_size: int) -> str:
+    return (
+        f"Still novel: {flagged:,} ({flagged / pool_size:.1%}). "
+        f"Up to {FALSE_ALARM_RATE:.0%} is usual where nothing is new."
+    )
 
 
 def members(labelled: Iterable[tuple[int, str | None]]) -> dict[str, list[int]]:

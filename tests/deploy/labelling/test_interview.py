@@ -118,3 +118,29 @@ def test_every_method_keeps_to_the_budget_or_is_refused(blobs, pool, name):
     asked = len(interview.transcript.answers)
     assert 0 < asked <= BUDGET if model.method.uses_budget else asked == 0
     assert np.isfinite(interview.finish().novelty(vectors)).all()
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_every_method_hears_a_label_that_it_did_not_ask_for(blobs, pool, name):
+    model, (vectors, truth) = fitted(blobs, name), pool
+    if model.method.settings.upper_bound or not model.method.uses_budget:
+        return
+    known_only = [label if label in model.classes else None for label in truth]
+    interview = answer_all(Interview(model, vectors, Transcript(budget=BUDGET)), known_only)
+    unasked = [
+        row for row, label in enumerate(truth) if label == "e" and row not in interview.asked
+    ]
+    interview.answer(dict.fromkeys(unasked[:5], "e"))
+    adapted = interview.finish()
+    assert adapted.classes[3:] == ("e",)
+    assert 3 in adapted.learner.classes
+
+
+def test_corrections_and_undos_do_not_run_the_learner(model, pool, monkeypatch):
+    vectors, truth = pool
+    interview = answer_all(Interview(model, vectors, Transcript(budget=BUDGET)), truth)
+    monkeypatch.setattr(type(model.learner), "learn_task", lambda *_: pytest.fail("replayed"))
+    first = interview.asked[0]
+    interview.answer({first: "other"})
+    interview.undo(first)
+    assert Interview(model, vectors, interview.transcript).questions == [first]
