@@ -1,6 +1,7 @@
 """Approximate nearest neighbours among many rows on a CPU, by a Faiss inverted file."""
 
 import math
+import sys
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from couq_dist.compute.neighbours import nearest
 _LARGE = 12_000
 _ROWS_A_CELL = 160  # cells keep their size as the references multiply
 _CELLS_PROBED = 10
+_HAS_INDEX = sys.platform != "darwin"  # there, the OpenMP runtimes of Faiss and torch clash
 
 
 def is_large(rows: Array) -> bool:
@@ -21,7 +23,8 @@ def is_large(rows: Array) -> bool:
 
 def nearest_at_scale(queries: Array, references: Array, k: int) -> tuple[Array, Array]:
     """For unit rows: by the index where that pays, and else exact."""
-    return (nearest_by_index if is_large(queries) else nearest)(queries, references, k)
+    search = nearest_by_index if _HAS_INDEX and is_large(queries) else nearest
+    return search(queries, references, k)
 
 
 def nearest_by_index(queries: Array, references: Array, k: int) -> tuple[Array, Array]:

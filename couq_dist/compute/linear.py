@@ -8,6 +8,7 @@ from array_api_compat import array_namespace, is_cupy_array
 from couq_dist.compute.backend import Array, Floats, Ints, like
 
 TINY = 1e-12
+_SAFE_LENGTHS = 1e-5, 1e18  # below, TINY distorts a row; above, its square overflows float32
 
 
 def squared_norms(rows: Array) -> Array:
@@ -28,9 +29,16 @@ def row_major(matrix: Array) -> Array:
 
 
 def normalise(rows: Array) -> Array:
-    """Rows of length 1; a row of zeros stays one."""
+    """Rows of length 1, whatever their scale; a row of zeros stays one."""
     xp = array_namespace(rows)
-    return rows / (xp.sqrt(squared_norms(rows))[:, None] + TINY)
+    with np.errstate(over="ignore"):
+        lengths = xp.sqrt(squared_norms(rows))[:, None]
+    is_extreme = (lengths < _SAFE_LENGTHS[0]) | (lengths > _SAFE_LENGTHS[1])
+    if xp.any(is_extreme):
+        largest = xp.max(xp.abs(rows), axis=1, keepdims=True)
+        rows = rows / xp.where(is_extreme & (largest > 0), largest, xp.ones_like(largest))
+        lengths = xp.sqrt(squared_norms(rows))[:, None]
+    return rows / (lengths + TINY)
 
 
 def softmax(logits: Array) -> Array:
@@ -87,6 +95,16 @@ def whitening(covariance: Array, strength: float) -> Array:
     relative = covariance / (xp.linalg.trace(covariance) / width + TINY)
     factor = xp.linalg.cholesky(strength * relative + xp.eye(width, dtype=covariance.dtype))
     return row_major(xp.linalg.inv(factor.T))
+
+
+def thin_whitening(residuals: Array, strength: float) -> Array:
+    """For Σ = RᵀR with few rows: the (n, d) F for which I − FᵀF is such a map W."""
+    xp, width = array_namespace(residuals), residuals.shape[1]
+    values, vectors = xp.linalg.eigh(xp.astype(residuals @ residuals.T, xp.float64))
+    scale = strength / (xp.sum(values) / width + TINY)
+    # W shrinks the direction of each eigenvalue λ by 1 / root. This form does not divide by λ.
+    root = xp.sqrt(1 + scale * at_least(values, 0))
+    return xp.astype(vectors * xp.sqrt(scale / (root * (root + 1))), residuals.dtype).T @ residuals
 
 
 class LinearLayer(NamedTuple):

@@ -1,10 +1,17 @@
 import numpy as np
+import pytest
 from sklearn.datasets import make_blobs
 from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import normalize
 
 from couq_dist.compute.backend import to_host
-from couq_dist.compute.linear import balanced_weights, fit_linear_layer, whitening
+from couq_dist.compute.linear import (
+    balanced_weights,
+    fit_linear_layer,
+    normalise,
+    thin_whitening,
+    whitening,
+)
 
 
 def test_the_linear_layer_converges_to_logistic_regression(put):
@@ -23,3 +30,20 @@ def test_whitening_inverts_the_shrunk_covariance(put):
     shrunk = 2 * covariance / covariance.diagonal().mean() + np.eye(9)
     whitener = to_host(whitening(put(covariance), strength=2))
     np.testing.assert_allclose(whitener.T @ shrunk @ whitener, np.eye(9), atol=1e-4)
+
+
+@pytest.mark.parametrize("rows", [1, 4])
+def test_thin_whitening_inverts_the_same_covariance(put, rows):
+    residuals = np.random.default_rng(0).normal(size=(rows, 12)).repeat(2, axis=0)
+    covariance = residuals.T @ residuals
+    shrunk = 2 * covariance / covariance.diagonal().mean() + np.eye(12)
+    factor = to_host(thin_whitening(put(residuals), strength=2))
+    whitener = np.eye(12) - factor.T @ factor
+    np.testing.assert_allclose(whitener.T @ shrunk @ whitener, np.eye(12), atol=1e-4)
+
+
+def test_rows_of_any_scale_get_length_one(put):
+    rows = np.random.default_rng(0).normal(size=(7, 50))
+    scales = np.array([1e-30, 1e-12, 1, 1e18, 1e20, 1e37, 0])[:, None]
+    expected = normalize(rows) * (scales > 0)
+    np.testing.assert_allclose(to_host(normalise(put(rows * scales))), expected, atol=1e-6)

@@ -1,9 +1,16 @@
 """A class-balanced kernel ridge classifier, in a space that discounts variation within classes."""
 
 import numpy as np
+from array_api_compat import array_namespace
 
 from couq_dist.compute.backend import Array, Ints, blockwise, like
-from couq_dist.compute.linear import balanced_weights, normalise, one_hot, whitening
+from couq_dist.compute.linear import (
+    balanced_weights,
+    normalise,
+    one_hot,
+    thin_whitening,
+    whitening,
+)
 from couq_dist.compute.prototypes import WeightedSamples, group_within_classes
 from couq_dist.compute.ridge import fit_ridge, kernel
 from couq_dist.methods.parts.heads import Head
@@ -18,30 +25,48 @@ _FEWEST_CENTRES_A_CLASS = 2
 
 class Space(Stateful):
     """Centres unit features, whitens them partly by the covariance within classes, and scales
-    them to unit length again."""
+    them to unit length again.
+
+    `scatter` and `whitener` are (d, d). While the samples number under half of d, `scatter` holds
+    their residuals and `whitener` the factor of `thin_whitening`, so that the cost follows them.
+    """
 
     kept = ("scatter", "centre", "whitener")
 
     def __init__(self, strength: float = WHITENING) -> None:
         self.strength = strength
-        self.scatter: Array = 0.0
+        self.scatter: Array = None
         self.centre: Array = None
 
     def observe(self, samples: WeightedSamples) -> None:
         """Add these unit samples to the running covariance."""
         codes = np.unique(samples.labels, return_inverse=True)[1]
         residuals = samples.features - samples.merged(codes).features[codes]
-        self.scatter = self.scatter + residuals.T @ residuals
-        self.whitener = whitening(self.scatter, self.strength)
+        if self.scatter is None or _is_thin(self.scatter):
+            if self.scatter is not None:
+                residuals = array_namespace(residuals).concat([self.scatter, residuals])
+            self.scatter = residuals if _is_thin(residuals) else residuals.T @ residuals
+        else:
+            self.scatter = self.scatter + residuals.T @ residuals
+        fit = thin_whitening if _is_thin(self.scatter) else whitening
+        self.whitener = fit(self.scatter, self.strength)
 
     def centre_on(self, samples: WeightedSamples) -> None:
         shares = balanced_weights(samples.labels, samples.weights)
         self.centre = like(samples.features, shares) @ samples.features
 
+    def whiten(self, unit: Array) -> Array:
+        centred = unit - self.centre
+        if _is_thin(self.whitener):
+            return centred - centred @ self.whitener.T @ self.whitener
+        return centred @ self.whitener
+
     def embed(self, unit: Array) -> Array:
-        return blockwise(
-            lambda block: normalise((block - self.centre) @ self.whitener), unit, unit.shape[1]
-        )
+        return blockwise(lambda block: normalise(self.whiten(block)), unit, unit.shape[1])
+
+
+def _is_thin(matrix: Array) -> bool:
+    return bool(2 * matrix.shape[0] < matrix.shape[1])
 
 
 class KernelHead(Head):
