@@ -79,6 +79,31 @@ def decode(
         return _as_rgb(_scaled(_within(image, 1), 1) if image.mode == "F" else image)
 
 
+def from_memory(image: Image.Image | NDArray[Any], white_level: int | None = None) -> Image.Image:
+    """As `decode`, for an image or an array of (height, width) or (height, width, channels)."""
+    if isinstance(image, Image.Image):
+        _check_size(*image.size)
+        try:
+            image = _turned(image)
+        except OSError as error:
+            raise UnreadableImage(f"it is damaged: {error}") from None
+        if image.mode != "F" and not image.mode.startswith("I"):
+            return _as_rgb(image)
+    values = np.asarray(image)
+    values = values[..., 0] if values.shape[2:] == (1,) else values
+    if values.ndim < 2 or values.shape[2:] not in ((), (3,), (4,)) or not values.size:
+        raise UnreadableImage(f"its shape is {values.shape}, not (height, width, 3)")
+    _check_size(values.shape[1], values.shape[0])
+    if values.dtype == np.uint8:
+        return _as_rgb(Image.fromarray(values))
+    if values.dtype.kind in "fb":
+        return _as_rgb(_scaled(_within(values, 1), 1))
+    if values.dtype.kind not in "iu":
+        raise UnreadableImage(f"it holds {values.dtype}, not numbers")
+    narrow = _scaled(_within(values, FULL_RANGE), white_level or FULL_RANGE)
+    return _as_rgb(narrow if white_level else _unless_black(narrow))
+
+
 def brightest(content: bytes) -> int | None:
     """The highest value in an image of more than 8 bits, less its hot pixels. None for others."""
     with suppress(UnreadableImage), _opened(content, "An image") as image:
@@ -155,6 +180,14 @@ def _upright(image: Image.Image) -> Image.Image:
     return image
 
 
+def _turned(image: Image.Image) -> Image.Image:
+    """An upright copy. A TIFF's orientation is not among what `copy` keeps."""
+    copy = image.copy()
+    if turn := image.getexif().get(ExifTags.Base.Orientation):
+        copy.getexif()[ExifTags.Base.Orientation] = turn
+    return _upright(copy)
+
+
 def _is_deep(image: Image.Image) -> bool:
     # Pillow narrows 16-bit colour as it loads, and only the raw mode shows that it will.
     is_narrowed = image.format != "BMP" and any(";16" in str(tile.args) for tile in image.tile)
@@ -167,7 +200,11 @@ def _narrowed(image: Image.Image, content: bytes, white_level: int | None) -> Im
         narrow = _scaled(_deep_values(image, content), white_level or FULL_RANGE)
     else:
         narrow = _upright(image)
-    if white_level is None and _peak(np.asarray(narrow.convert("RGB"))) <= 16:
+    return narrow if white_level else _unless_black(narrow)
+
+
+def _unless_black(narrow: Image.Image) -> Image.Image:
+    if _peak(np.asarray(narrow.convert("RGB"))) <= 16:
         raise UnreadableImage(
             "it fills only 12 of its 16 bits, so it would be black; set `white_level`"
         )
@@ -191,7 +228,7 @@ def _other_byte_order(args: Any) -> Any:
     return args[:-1] + ("L" if is_big_endian else "B")
 
 
-def _within(image: Image.Image, most: int) -> NDArray[Any]:
+def _within(image: Image.Image | NDArray[Any], most: int) -> NDArray[Any]:
     values = np.asarray(image)
     if not 0 <= values.min() <= values.max() <= most:
         raise UnreadableImage(

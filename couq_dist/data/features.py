@@ -1,8 +1,8 @@
 """A data set's embeddings: as a handle that is quick to open, and as arrays in memory."""
 
-import json
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -12,16 +12,18 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from PIL import Image
 
+from couq_dist.compute.backend import Device
 from couq_dist.data.backbone import Recipe
 from couq_dist.data.decoding import UnreadableImage, decode
-from couq_dist.data.images import Address, ImageSet, report_unreadable
+from couq_dist.data.embedding_cache import Embedded, ShardRows
+from couq_dist.data.images import WHOLE_FILE, Address, ImageSet, report_unreadable
 from couq_dist.data.samples import Samples
 from couq_dist.data.sources.tables import Table
-from couq_dist.data.store import Embedded, FeatureStore
+from couq_dist.data.store import FeatureStore
 from couq_dist.errors import UserError
 from couq_dist.io import parquet
-from couq_dist.io.keys import content_key, digest
-from couq_dist.io.location import Location, Place
+from couq_dist.io.keys import content_key, digest, lists_digest
+from couq_dist.io.location import Location, Place, StorageError
 from couq_dist.io.parquet import Vectors
 
 Progress = Callable[[int, int], None]
@@ -65,12 +67,20 @@ class FeatureSet(ABC):
         self.recipe = recipe
         # Ids stay out: renaming a file changes no result.
         grouped = [samples.groups] if samples.groups else []
-        rows = digest(json.dumps([samples.labels, samples.splits, *grouped]).encode())
-        self.key = content_key(content, rows.hex())
+        self.key = content_key(
+            content, lists_digest(samples.labels, samples.splits, *grouped).hex()
+        )
 
     @abstractmethod
-    def _read(self) -> tuple[Samples, Iterator[Vectors], dict[str, str]]:
-        """The samples that have an embedding, those in blocks, and why the others have none."""
+    def blocks(self) -> tuple[Samples, Iterator[Vectors], dict[str, str]]:
+        """The samples that have an embedding, those in blocks, and why the others have none.
+
+        A block is read only when it is asked for, and has a bounded size.
+        """
+
+    @abstractmethod
+    def rows(self, rows: Sequence[int] | NDArray[np.intp]) -> Vectors:
+        """The embeddings of these rows, in any order, of the samples that `blocks` gives."""
 
     @property
     def missing(self) -> int:
@@ -80,26 +90,25 @@ class FeatureSet(ABC):
     def check(self) -> None:
         """Raise now what reading a user's table would raise later."""
         if not self.holds_images:
-            for _ in self._read()[1]:
+            for _ in self.blocks()[1]:
                 pass
 
     def image(self, sample_id: str, at_least: int | None = None) -> Image.Image | None:
         """A sample's picture, if it has one. A large one may be reduced towards `at_least`."""
         return None
 
+    def path(self, sample_id: str) -> str | None:
+        """The absolute path or URI of a sample's image, if that is a file of its own."""
+        return None
+
     def load(self) -> Features:
-        samples, blocks, unreadable = self._read()
-        vectors, start = np.empty((0, 0), dtype=np.float32), 0
-        for block in blocks:
-            if not start:
-                vectors = np.empty((len(samples), block.shape[1]), dtype=np.float32)
-            vectors[start : start + len(block)] = block
-            start += len(block)
+        samples, _, unreadable = self.blocks()
+        vectors = self.rows(np.arange(len(samples)))
         return Features(samples, vectors, self.key, self.recipe, unreadable)
 
     def write(self, path: Place | Location) -> int:
         """Save a table that is a data set by itself, a block at a time. Returns its length."""
-        samples, blocks, _ = self._read()
+        samples, blocks, _ = self.blocks()
         texts: dict[str, Sequence[str | None]] = {"id": samples.ids, "label": samples.labels}
         if any(samples.splits):
             texts["split"] = samples.splits
@@ -134,8 +143,19 @@ class TableFeatures(FeatureSet):
         samples = table.samples if len(rows) == len(table.samples) else table.samples.take(rows)
         super().__init__(samples, table.recipe, content)
 
-    def _read(self) -> tuple[Samples, Iterator[Vectors], dict[str, str]]:
+    def blocks(self) -> tuple[Samples, Iterator[Vectors], dict[str, str]]:
         return self.samples, self._table.vectors(self._rows), {}
+
+    def rows(self, rows: Sequence[int] | NDArray[np.intp]) -> Vectors:
+        wanted = self._rows[np.asarray(rows, dtype=np.intp)]
+        order = np.argsort(wanted, kind="stable")
+        vectors, start = np.empty((0, 0), dtype=np.float32), 0
+        for block in self._table.vectors(wanted[order]):
+            if not start:
+                vectors = np.empty((len(wanted), block.shape[1]), dtype=np.float32)
+            vectors[order[start : start + len(block)]] = block
+            start += len(block)
+        return vectors
 
 
 class ImageFeatures(FeatureSet):
@@ -144,10 +164,13 @@ class ImageFeatures(FeatureSet):
     holds_images = True
     recipe: Recipe
 
-    def __init__(self, images: ImageSet, recipe: Recipe, store: FeatureStore) -> None:
-        self.images = images
-        self._cache = store.cache(recipe)
-        self._digests = images.digests(store.memo)
+    def __init__(
+        self, images: ImageSet, recipe: Recipe, store: FeatureStore, device: Device = "cpu"
+    ) -> None:
+        self.images, self.cache = images, store.cache(recipe)
+        self._device, self._memo = device, store.memo
+        self._deferred: dict[str, str] = {}
+        self._digests = images.digests(store.memo, self._deferred)
         if all(isinstance(found, str) for found in self._digests):
             raise UserError(
                 f"{images.samples.origin}: none of its images can be opened. The first is "
@@ -161,15 +184,46 @@ class ImageFeatures(FeatureSet):
     def missing(self) -> int:
         return len(self.pending())
 
+    @property
+    def is_provisional(self) -> bool:
+        """Whether some digests, and so the key, are stand-ins. See `deferred_hashing`."""
+        return bool(self._deferred)
+
+    def remember(self, digests: Mapping[Address, bytes]) -> None:
+        """Keep the true digests of pending images, for when the source is next opened."""
+        entries = {
+            file: (self._deferred[file], found)
+            for (file, _), found in digests.items()
+            if file in self._deferred
+        }
+        self._memo.remember(self.images.reader.root, entries)
+
     def pending(self) -> list[Address]:
         """One address for each distinct image that the store has not seen."""
-        refused = self._cache.unreadable()
+        self.cache.compact()
+        refused = self.cache.unreadable()
         first: dict[bytes, Address] = {}
         for found, address in zip(self._digests, self.images.addresses, strict=True):
             if isinstance(found, bytes) and found not in refused:
                 first.setdefault(found, address)
-        is_new = self._cache.find(list(first)).shard_of < 0
+        is_new = self.cache.find(list(first)).shard_of < 0
         return [address for address, new in zip(first.values(), is_new, strict=True) if new]
+
+    def embed(self, device: Device, progress: Progress | None = None) -> None:
+        """Embed what the store lacks, in this process."""
+        if not (pending := self.pending()):
+            return
+        from joblib import cpu_count  # which knows a container's limit
+
+        from couq_dist.data.embedding.embedders import make_embedder
+
+        def results() -> Iterator[Embedded]:
+            cores, reader = cpu_count(), self.images.reader
+            with closing(make_embedder(self.recipe, device, cores)) as embedder:
+                for chunk in reader.chunks(pending, device, cores):
+                    yield embedder.embed(reader.fetch(chunk))
+
+        self.keep(results(), len(pending), progress)
 
     def keep(self, results: Iterator[Embedded], total: int, progress: Progress | None) -> None:
         """Store the results for `total` pending images as they come."""
@@ -184,7 +238,7 @@ class ImageFeatures(FeatureSet):
 
         if progress:
             progress(0, total)
-        self._cache.keep(counted())
+        self.cache.keep(counted(), or_hold=True)
         if changed := self.pending():
             raise UserError(
                 f"{self.samples.origin}: {changed[0].file!r} changed while it was being read, or "
@@ -195,28 +249,46 @@ class ImageFeatures(FeatureSet):
         try:
             [(name, content)] = self.images.reader.fetch([self._address_of[sample_id]])
             read = Path(content).read_bytes() if isinstance(content, str) else content
-            return decode(read, name, at_least)
+            return decode(read, name, at_least, self.recipe.backbone.white_level)
         except (KeyError, OSError, UnreadableImage):
             return None
+
+    def path(self, sample_id: str) -> str | None:
+        file, row = self._address_of.get(sample_id, (None, WHOLE_FILE))
+        return str(self.images.reader.root.locate(file)) if file and row == WHOLE_FILE else None
 
     @cached_property
     def _address_of(self) -> dict[str, Address]:
         return dict(zip(self.samples.ids, self.images.addresses, strict=True))
 
-    def _unreadable(self, refused: dict[bytes, str]) -> dict[str, str]:
-        reasons = (f if isinstance(f, str) else refused.get(f) for f in self._digests)
-        ids = self.images.samples.ids
-        return {name: reason for name, reason in zip(ids, reasons, strict=True) if reason}
-
-    def _read(self) -> tuple[Samples, Iterator[Vectors], dict[str, str]]:
-        unreadable = self._unreadable(self._cache.unreadable())
+    def blocks(self) -> tuple[Samples, Iterator[Vectors], dict[str, str]]:
+        samples, stored, unreadable = self._stored
         report_unreadable(self.samples, unreadable)
-        readable = {
-            row: found
-            for row, found in enumerate(self._digests)
-            if isinstance(found, bytes) and self.samples.ids[row] not in unreadable
-        }
-        stored = self._cache.find(list(readable.values()))
+        return samples, stored.blocks(self._embed_again), unreadable
+
+    def rows(self, rows: Sequence[int] | NDArray[np.intp]) -> Vectors:
+        return self._stored[1].take(np.asarray(rows, dtype=np.intp)).gather(self._embed_again)
+
+    def _embed_again(self) -> None:
+        """Damage within a shard shows only when it is read."""
+        self.embed(self._device)
+
+    @cached_property
+    def _stored(self) -> tuple[Samples, ShardRows, dict[str, str]]:
+        refused = self.cache.unreadable()
+        readable: dict[int, bytes] = {}
+        unreadable: dict[str, str] = {}
+        for row, found in enumerate(self._digests):
+            if isinstance(found, bytes) and found not in refused:
+                readable[row] = found
+            else:
+                unreadable[self.samples.ids[row]] = (
+                    found if isinstance(found, str) else refused[found]
+                )
+        stored = self.cache.find(list(readable.values()))
         if absent := int((stored.shard_of < 0).sum()):
-            raise RuntimeError(f"{self.samples.origin}: {absent:,} images are not embedded yet.")
-        return self.samples.take(list(readable)), stored.vectors(), unreadable
+            raise StorageError(
+                f"{self.samples.origin}: {absent:,} images are not embedded in "
+                f"{self.cache.embeddings}. If it was pruned meanwhile, run this again."
+            )
+        return self.samples.take(list(readable)), stored, unreadable

@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -74,7 +74,9 @@ class ImageReader:
             contents.update({Address(name, row): found[row] for row in rows})
         try:
             with ThreadPoolExecutor(_CONNECTIONS) as pool:
-                contents.update(zip(remote, pool.map(Location.read, remote.values()), strict=True))
+                contents.update(
+                    zip(remote, pool.map(Location.read_unchanging, remote.values()), strict=True)
+                )
         except OSError as error:
             raise UserError(f"Cannot read an image in {self.root}: {error}") from None
         return [Encoded(address.file, contents[address]) for address in addresses]
@@ -102,11 +104,18 @@ class ImageReader:
                 self._latest[key] = table.read_row_group(group, [self.column], use_threads=False)[0]
             return self._latest[key]
 
+    def contents(self, shard: Location) -> Iterator[bytes]:
+        """All of a shard's images, in order."""
+        with parquet.opened(shard) as table:
+            for batch in table.iter_batches(256, columns=[self.column], use_threads=False):
+                yield from _contents(batch[0])
+
     def row_digests(self, shard: Location) -> bytes:
         """The digests of all of a shard's images, end to end."""
-        with parquet.opened(shard) as table:
-            batches = table.iter_batches(256, columns=[self.column], use_threads=False)
-            return b"".join(digest(image) for batch in batches for image in _contents(batch[0]))
+        return b"".join(map(digest, self.contents(shard)))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return ImageReader, (self.root, self.column)  # without what it holds open
 
 
 def _contents(column: Any) -> list[bytes]:
@@ -126,13 +135,13 @@ class ImageSet:
         addresses = [self.addresses[row] for row in rows]
         return replace(self, samples=self.samples.take(rows), addresses=addresses)
 
-    def digests(self, memo: DigestMemo) -> list[bytes | str]:
+    def digests(self, memo: DigestMemo, deferred: dict[str, str]) -> list[bytes | str]:
         """Each image's digest, or the text of why its file cannot be read."""
         root, column = self.reader.root, self.reader.column
         whole = [file for file, row in self.addresses if row == WHOLE_FILE]
         shards = sorted({file for file, row in self.addresses if row != WHOLE_FILE})
         of_file = partial(memo.of_each, root)
-        found = dict(zip(whole, of_file(whole), strict=True)) if whole else {}
+        found = dict(zip(whole, of_file(whole, deferred=deferred), strict=True)) if whole else {}
         if shards:
             packed = of_file(shards, self.reader.row_digests, f"rows of {column}")
             found.update(zip(shards, packed, strict=True))

@@ -1,7 +1,5 @@
 """From a source to its features, without Ray."""
 
-from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import replace
 
 from couq_dist.compute.backend import Device, DeviceChoice, resolve_device
@@ -13,7 +11,8 @@ from couq_dist.data.source import Source
 from couq_dist.data.sources import archives, folders, manifests, shards
 from couq_dist.data.sources.builtin import open_builtin
 from couq_dist.data.sources.tables import Table
-from couq_dist.data.store import Embedded, FeatureStore
+from couq_dist.data.store import FeatureStore
+from couq_dist.data.white_level import measure_white_level
 from couq_dist.errors import UserError
 from couq_dist.io import files
 from couq_dist.io.location import Location, Place
@@ -39,28 +38,19 @@ def open_features(
         if files.suffix(file) in decoding.HEIC_SUFFIXES:
             decoding.require_heic_support(str(images.reader.root.locate(file)))
             break
-    recipe = feature_store.recipe(Backbone.model_validate(backbone).on(device))
-    return ImageFeatures(images, recipe, feature_store)
+    backbone = Backbone.model_validate(backbone).on(device)
+    if backbone.white_level is None and not source.builtin:
+        level = measure_white_level(images, feature_store.memo)
+        backbone = backbone.model_copy(update={"white_level": level})
+    return ImageFeatures(images, feature_store.recipe(backbone), feature_store, device)
 
 
 def embed_missing(
     features: FeatureSet, device: Device = "cpu", progress: Progress | None = None
 ) -> None:
     """Embed what the store lacks, in this process."""
-    if not isinstance(features, ImageFeatures) or not (pending := features.pending()):
-        return
-    from joblib import cpu_count  # which knows a container's limit
-
-    from couq_dist.data.embedding.embedders import make_embedder
-
-    def results() -> Iterator[Embedded]:
-        cores = cpu_count()
-        with closing(make_embedder(features.recipe, device, cores)) as embedder:
-            reader = features.images.reader
-            for chunk in reader.chunks(pending, device, cores):
-                yield embedder.embed(reader.fetch(chunk))
-
-    features.keep(results(), len(pending), progress)
+    if isinstance(features, ImageFeatures):
+        features.embed(device, progress)
 
 
 def load_features(

@@ -13,6 +13,8 @@ from couq_dist.io.location import Location, Place
 
 _DELIMITERS = ",;\t|"
 _TITLE_LINES = 30  # how far down the header may be
+_FORMULA_MARKS = ("=", "+", "-", "@")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 Columns = Mapping[str, Sequence[str]]
 
@@ -110,8 +112,14 @@ def _records(
 
 def spreadsheet_text(value: object) -> object:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value
+    if not isinstance(value, str) or _NEGATIVE_NUMBER.fullmatch(value):
+        return value
+    return f"'{value}" if value.lstrip().startswith(_FORMULA_MARKS) else value
+
+
+def unguarded(cell: str) -> str:
+    """The cell without the apostrophe that keeps a spreadsheet from running it."""
+    return cell[1:] if cell[:1] == "'" and cell[1:].lstrip().startswith(_FORMULA_MARKS) else cell
 
 
 def csv_text(rows: Iterable[Mapping[str, object]], columns: Sequence[str]) -> str:

@@ -62,7 +62,7 @@ def _walk_local(folder: str, prefix: str, above: tuple[str, ...]) -> Iterator[st
 
 def _walk_remote(folder: Location) -> Iterator[str]:
     base = folder.path.rstrip("/")
-    for info in folder.filesystem.get_file_info(fs.FileSelector(base, recursive=True)):
+    for info in folder.listing(recursive=True):
         name = info.path[len(base) + 1 :]
         if info.is_file and not any(map(_is_litter, name.split("/"))):
             yield name
@@ -92,7 +92,6 @@ def _remote_facts(
 ) -> tuple[int, ...] | None:
     folder = file.parent
     if folder not in listings:  # one request for a thousand files, in place of one for each
-        listed = folder.filesystem.get_file_info(fs.FileSelector(folder.path, allow_not_found=True))
-        listings[folder] = {info.base_name: info for info in listed if info.is_file}
+        listings[folder] = {info.base_name: info for info in folder.listing() if info.is_file}
     info = listings[folder].get(file.name)
     return info and (info.size, info.mtime_ns or time.time_ns())

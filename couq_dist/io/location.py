@@ -1,16 +1,19 @@
 """Files in a local folder or behind a URI, written whole or not at all."""
 
+import errno
 import os
 import posixpath
+import random
 import re
 import tempfile
+import time
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 from urllib.parse import parse_qsl, urlsplit
 from urllib.request import url2pathname
 
@@ -32,6 +35,13 @@ _OPTIONS = {
     "gs": {"location", "scheme", "endpoint_override", "project_id", "retry_limit_seconds"},
 }
 _CREDENTIALS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or GOOGLE_APPLICATION_CREDENTIALS"
+
+_NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
+# Seconds before each further try of a request, beyond the quick ones of the S3 client itself.
+_BACKOFF = (0.5, 2.0, 4.0)
+_REFUSAL = re.compile(r"ACCESS_DENIED|NO_SUCH_BUCKET|INVALID_|SIGNATURE_|status 4(?!08|29)\d\d")
+
+T = TypeVar("T")
 
 
 class StorageError(UserError):
@@ -100,12 +110,13 @@ class Location:
         return f"{self.bucket}{slash}{key}{'?' if self.options else ''}{self.options}"
 
     def exists(self) -> bool:
-        with self._reaching():
-            return self.filesystem.get_file_info(self.path).type != fs.FileType.NotFound
+        return bool(self._info().type != fs.FileType.NotFound)
 
     def is_folder(self) -> bool:
-        with self._reaching():
-            return self.filesystem.get_file_info(self.path).type == fs.FileType.Directory
+        return bool(self._info().type == fs.FileType.Directory)
+
+    def _info(self) -> fs.FileInfo:
+        return self.request(lambda: self.filesystem.get_file_info(self.path))
 
     def locate(self, name: str) -> "Location":
         """A file named relative to this folder, by an absolute path, or by a URI."""
@@ -116,21 +127,41 @@ class Location:
         inherits = file.bucket == self.bucket and not file.options  # the bucket's endpoint, say
         return replace(file, options=self.options) if inherits else file
 
+    def listing(self, recursive: bool = False) -> list[fs.FileInfo]:
+        """All that a folder holds, in no order. A missing folder holds nothing."""
+        below = fs.FileSelector(self.path, allow_not_found=True, recursive=recursive)
+        return self.request(lambda: self.filesystem.get_file_info(below))
+
     def children(self) -> list["Location"]:
         """What a folder holds, by name, less hidden files. A missing folder holds nothing."""
-        with self._reaching():
-            found = self.filesystem.get_file_info(fs.FileSelector(self.path, allow_not_found=True))
-        return [self / name for name in sorted(f.base_name for f in found) if name[0] != "."]
+        # From GCS, pyarrow lists no folder that lacks a marker object, so take them from the files.
+        found = self.listing(recursive=self.bucket.startswith("gs://"))
+        names = {info.path[len(self.path) :].strip("/").partition("/")[0] for info in found}
+        return [self / name for name in sorted(names) if name and name[0] != "."]
 
     def read(self) -> bytes:
         """The whole of one version of the file, even while another process replaces it."""
-        while True:
-            with self._reaching(), self.filesystem.open_input_file(self.path) as file:
-                content = file.read()
-                # pyarrow asks a bucket for the size and then for that many bytes, and cuts or
-                # pads a version that arrived in between.
-                if self.is_local or file.metadata() == self._stamp():
-                    return content
+
+        def settled() -> bytes:
+            for _ in range(100):
+                with self.filesystem.open_input_file(self.path) as file:
+                    content = file.read()
+                    # pyarrow asks a bucket for the size and then for that many bytes, and cuts or
+                    # pads a version that arrived in between.
+                    if self.is_local or file.metadata() == self._stamp():
+                        return content
+            raise OSError("it keeps being replaced")
+
+        return self.request(settled)
+
+    def read_unchanging(self) -> bytes:
+        """As `read`, in one request less, for a file that nothing is meant to replace."""
+
+        def whole() -> bytes:
+            with self.filesystem.open_input_file(self.path) as file:
+                return file.read()
+
+        return self.request(whole)
 
     def _stamp(self) -> dict[str, bytes]:
         with self.filesystem.open_input_file(self.path) as file:
@@ -142,26 +173,31 @@ class Location:
             with self._writable(), self.writing() as file:
                 file.write(content)
             return
-        # Closing an upload publishes it, even after an error, so all goes in one call.
-        with self._writable(), self.filesystem.open_output_stream(self.path, None) as upload:
-            upload.write(content)
+
+        def upload() -> None:
+            # Closing an upload publishes it, even after an error, so all goes in one call.
+            with self.filesystem.open_output_stream(self.path, None) as stream:
+                stream.write(content)
+
+        with self._writable():
+            self._retried(upload)
 
     @contextmanager
     def writing(self) -> Iterator[IO[bytes]]:
         """A stream that replaces the file when the block ends, and only if it ends well."""
         if not self.is_local:
-            with tempfile.NamedTemporaryFile() as spool:
+            with needing_room(tempfile.gettempdir()), tempfile.NamedTemporaryFile() as spool:
                 yield spool
                 spool.flush()
                 self.write(pa.memory_map(spool.name).read_buffer())
             return
         target = Path(self.path)
         draft = target.with_name(f".{uuid.uuid4().hex}.draft")
-        with self._writable():
+        with self._writable(), needing_room(self):
             target.parent.mkdir(parents=True, exist_ok=True)
             file = draft.open("wb")
         try:
-            with file:
+            with needing_room(self), file:
                 yield file
                 file.flush()
                 os.fsync(file.fileno())
@@ -173,7 +209,23 @@ class Location:
     def delete(self) -> None:
         """Remove a file, if it is there."""
         with self._writable(), suppress(FileNotFoundError):
-            self.filesystem.delete_file(self.path)
+            self._retried(lambda: self.filesystem.delete_file(self.path))
+
+    def request(self, call: Callable[[], T]) -> T:
+        """The result of a call that reads here. In a bucket, failures end in a `StorageError`."""
+        with self._reaching():
+            return self._retried(call)
+
+    def _retried(self, call: Callable[[], T]) -> T:
+        # The GCS client backs off by itself, for `retry_limit_seconds`.
+        for pause in _BACKOFF if self.bucket.startswith("s3://") else ():
+            try:
+                return call()
+            except OSError as error:
+                if isinstance(error, FileNotFoundError) or _REFUSAL.search(str(error)):
+                    raise
+            time.sleep(pause * random.uniform(0.5, 1.5))  # so that workers do not return together
+        return call()
 
     @contextmanager
     def _reaching(self) -> Iterator[None]:
@@ -195,6 +247,19 @@ class Location:
         if self.is_local:
             return f"{getattr(error, 'strerror', None) or error}."
         return f"{error}. Check the bucket's name, the endpoint and {_CREDENTIALS}."
+
+
+@contextmanager
+def needing_room(place: object) -> Iterator[None]:
+    """Turns a full disk into one message. Other errors pass, as they may come from reading."""
+    try:
+        yield
+    except OSError as error:
+        if error.errno not in _NO_ROOM:
+            raise
+        raise StorageError(
+            f"Cannot write {place}: {os.strerror(error.errno)}. Make room, and run this again."
+        ) from error
 
 
 def _check_uri(scheme: str, bucket: str, options: str) -> None:

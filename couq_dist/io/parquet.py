@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,14 @@ from numpy.typing import NDArray
 
 from couq_dist.errors import UserError
 from couq_dist.io.formats import FEATURES, Format
+from couq_dist.io.kinds import other_kind_at
 from couq_dist.io.location import Location
 
 Vectors = NDArray[np.float32]
+
+
+class DamagedFile(UserError):
+    """All of a file was read, and it is not sound Parquet."""
 
 
 @contextmanager
@@ -25,15 +30,23 @@ def opened(
 
     Only a file that is read `at_once` may be replaced meanwhile.
     """
+    content = None
     try:
-        with (
-            pa.BufferReader(file.read()) if at_once else file.filesystem.open_input_file(file.path)
-        ) as stream:
-            table = pq.ParquetFile(stream, buffer_size=2**22, pre_buffer=False)
+        if at_once:
+            stream = pa.BufferReader(content := file.read())
+        else:
+            stream = file.request(lambda: file.filesystem.open_input_file(file.path))
+        with stream:
+            table = pq.ParquetFile(
+                stream, buffer_size=2**22, pre_buffer=False, page_checksum_verification=True
+            )
             format.check(notes(table.schema_arrow).get("format", 0), file)
             yield table
-    except (OSError, pa.ArrowInvalid) as error:
-        raise UserError(f"Cannot read {file} as Parquet: {error}") from None
+    except (OSError, pa.ArrowException, json.JSONDecodeError, UnicodeDecodeError) as error:
+        if isinstance(error, MemoryError):
+            raise
+        kind = UserError if content is None else DamagedFile
+        raise kind(f"Cannot read {file} as Parquet: {other_kind_at(file) or error}") from None
 
 
 def notes(schema: pa.Schema) -> dict[str, Any]:
@@ -50,7 +63,10 @@ def versioned(schema: pa.Schema, format: Format = FEATURES, **noted: object) -> 
 
 
 def read_versioned(file: Location, columns: list[str] | None = None) -> pa.Table:
-    with opened(file, at_once=columns is None) as table:
+    if columns:
+        with suppress(UserError), opened(file) as table:
+            return table.read(columns, use_threads=False)
+    with opened(file, at_once=True) as table:  # which tells damage from a storage's failure
         return table.read(columns, use_threads=False)
 
 
@@ -60,7 +76,9 @@ def writer(file: Location, schema: pa.Schema) -> Iterator[pq.ParquetWriter]:
     # Embeddings neither repeat nor compress, and trying takes longer than writing them.
     with (
         file.writing() as stream,
-        pq.ParquetWriter(stream, schema, use_dictionary=False, compression="none") as sink,
+        pq.ParquetWriter(
+            stream, schema, use_dictionary=False, compression="none", write_page_checksum=True
+        ) as sink,
     ):
         yield sink
 

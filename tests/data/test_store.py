@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 
-from couq_dist.data import store
+from couq_dist.data import embedding_cache
 from couq_dist.data.digests import DigestMemo
 from couq_dist.data.loading import embed_missing, load_features, open_features
 from couq_dist.errors import UserError
@@ -95,7 +95,7 @@ def test_an_interrupted_extraction_keeps_its_work(tmp_path, opened, load, monkey
     with pytest.raises(KeyboardInterrupt):
         embed_missing(opened(images), progress=interrupt)
     assert opened(images).missing == 24
-    monkeypatch.setattr(store, "_GATHER_BYTES", 3000)
+    monkeypatch.setattr(embedding_cache, "_BLOCK_BYTES", 3000)
     np.testing.assert_array_equal(embedded(opened(images)).vectors, load(images).vectors)
 
 
@@ -139,7 +139,7 @@ print(len(features.vectors), {{"torch", "timm", "ray", "sklearn"}} & set(sys.mod
 
 
 def test_a_written_table_is_the_same_data_set(tmp_path, opened, monkeypatch):
-    monkeypatch.setattr(store, "_GATHER_BYTES", 1)
+    monkeypatch.setattr(embedding_cache, "_BLOCK_BYTES", 1)
     features = opened(
         write_tree(tmp_path / "set", ["test/a/1.png", "train/a/2.png", "train/3.png"])
     )

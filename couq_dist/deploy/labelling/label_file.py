@@ -18,7 +18,7 @@ from couq_dist.data.names import (
 from couq_dist.deploy.labelling.interview import Interview
 from couq_dist.errors import UserError
 from couq_dist.io import columns
-from couq_dist.io.csv import csv_text, read_sheet, spreadsheet_text
+from couq_dist.io.csv import csv_text, read_sheet, unguarded
 from couq_dist.io.location import Location
 from couq_dist.io.text import printable
 
@@ -37,11 +37,6 @@ def write_labels(path: Path, labels: Iterable[tuple[str, str]]) -> None:
     Location.of(path).write(csv_text(rows, list(COLUMNS)).encode())
 
 
-def _unguarded(cell: str) -> str:
-    """The cell without the apostrophe that keeps a spreadsheet from running it."""
-    return cell[1:] if spreadsheet_text(cell[1:]) == cell else cell
-
-
 def _portable(id: str) -> str:
     """One spelling for a path, whether Windows, macOS or `find` wrote it."""
     return unicodedata.normalize("NFC", id).strip().replace("\\", "/").removeprefix("./")
@@ -51,9 +46,14 @@ class LabelFiles:
     """Only the rows that the learner asks for are looked at: the rest teach it nothing."""
 
     def __init__(
-        self, paths: Iterable[Path], ids: Sequence[str], new_classes: Collection[str] = ()
+        self,
+        paths: Iterable[Path],
+        ids: Sequence[str],
+        new_classes: Collection[str] = (),
+        label_column: str | None = None,
     ) -> None:
         self._new_classes = new_classes
+        self._label_column = label_column
         self._respelt: set[str] = set()
         self._entries: dict[int, list[Answer]] = defaultdict(list)
         row_of = {_portable(id): row for row, id in enumerate(ids)}
@@ -61,11 +61,18 @@ class LabelFiles:
         for path in paths:
             self._read(path, row_of, ids[0])
 
+    @property
+    def rows(self) -> list[int]:
+        """The pool's rows to which the files give a label."""
+        return sorted(self._entries)
+
     def _read(self, path: Path, row_of: dict[str, int], example: str) -> None:
-        lines = read_sheet(path, COLUMNS)
+        lines = read_sheet(
+            path, COLUMNS | {"label": (*filter(None, [self._label_column]), *columns.LABEL)}
+        )
         strangers = []
         for line in lines:
-            id, label = _unguarded(line.values["id"]), label_text(_unguarded(line.values["label"]))
+            id, label = unguarded(line.values["id"]), label_text(unguarded(line.values["label"]))
             row = row_of.get(id, row_of.get(_portable(id)))
             if row is None:
                 strangers.append(f"line {line.line} has {id!r}")
