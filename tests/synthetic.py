@@ -27,3 +27,9 @@ def trial(method, data=None, budget=0.1, backend=None, seed=0, **protocol):
     features, labels = data or classes()
     stream = Stream(labels, Protocol(**{"initial_classes": 2, "increment": 2, **protocol}), seed)
     return Trial(features, stream, method, budget, backend)
+
+
+def flat(record):
+    """A record's fields as its row in the results has them."""
+    fields = vars(record) | getattr(record, "measures", {})
+    return {name: value for name, value in fields.items() if name not in ("measures", "by_class")}

@@ -37,12 +37,13 @@ class Inputs:
     labels: NDArray[np.int64]
     is_test: NDArray[np.bool_] | None
     names: Sequence[str]
+    ids: Sequence[str]
 
     @classmethod
     def load(cls, feature_set: FeatureSet) -> "Inputs":
         features = feature_set.load()
         labels, names = features.samples.encode()
-        return cls(features.vectors, labels, features.samples.is_test, names)
+        return cls(features.vectors, labels, features.samples.is_test, names, features.ids)
 
 
 def limit_threads(threads: int) -> None:
@@ -62,8 +63,11 @@ def run_trial(
     Each task ends with a checkpoint. That of task 0 is named after what determines it, so that
     trials which differ only in what comes later take it from whichever of them ran first.
     """
-    stream = Stream(inputs.labels, planned.protocol, planned.seed, inputs.is_test, inputs.names)
-    trial = Trial(inputs.vectors, stream, planned.resolved_method, planned.budget, backend, fitter)
+    stream = Stream(
+        inputs.labels, planned.protocol, planned.seed, inputs.is_test, inputs.names, inputs.ids
+    )
+    method, measures = planned.resolved_method, planned.measures
+    trial = Trial(inputs.vectors, stream, method, planned.budget, backend, fitter, measures)
     latest = _checkpoint(store, planned.key)
     start = _checkpoint(store, content_key(planned.start_scope, trial.start_identity()))
     for file in (latest, start):
@@ -77,7 +81,7 @@ def run_trial(
             with suppress(UnsavedState):  # then a restart repeats the task
                 (latest if record.task else start).write(trial.checkpoint())
         yield record
-    row = store.write_done(planned.cell, trial.tasks, trial.iterations)
+    row = store.write_done(planned.cell, trial.tasks, trial.iterations, measures)
     latest.delete()
     yield row
 
@@ -105,5 +109,6 @@ def begin_run(plan: Plan) -> ResultStore:
     """The store of the plan's output, with this grid as its current one."""
     config, store = plan.config, ResultStore(plan.config.output)
     with errors_located(config, "output"):
-        store.begin(config.name, config.model_dump(mode="json"), [t.cell for t in plan.trials])
+        cells, measures = [trial.cell for trial in plan.trials], plan.trials[0].measures
+        store.begin(config.name, config.model_dump(mode="json"), cells, measures)
     return store

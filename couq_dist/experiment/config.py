@@ -26,6 +26,8 @@ from couq_dist.data.backbone import DEFAULT_BACKBONE, Backbone
 from couq_dist.data.source import Source
 from couq_dist.errors import UserError, suggest
 from couq_dist.experiment.protocols import BaseProtocol, protocol_class
+from couq_dist.experiment.search import Search
+from couq_dist.experiment.trackers import Tracker
 from couq_dist.io.location import Location, Place
 from couq_dist.io.settings import explain, parse_setting, quoted
 
@@ -36,7 +38,7 @@ def _listed(value: Any) -> Any:
     return value if isinstance(value, list | tuple | range) else [value]
 
 
-def _budget(value: Any) -> float:
+def checked_budget(value: Any) -> float:
     with suppress(TypeError, ValueError):
         if 0 <= float(value) <= 1 or (float(value) > 1 and float(value).is_integer()):
             return float(value)
@@ -121,9 +123,11 @@ class SweepConfig(_Model):
     datasets: Axis[DatasetConfig]
     backbones: Axis[Backbone] = (DEFAULT_BACKBONE,)
     methods: Axis[MethodConfig] = (MethodConfig(name="couq", label="couq"),)
-    budgets: Axis[Annotated[float, BeforeValidator(_budget)]] = (0.0125,)
+    budgets: Axis[Annotated[float, BeforeValidator(checked_budget)]] = (0.0125,)
     increments: Axis[PositiveInt] | None = None
     seeds: Axis[NonNegativeInt] = (0,)
+    measures: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    """The user's own, each as `module:name`."""
     evaluation: Literal["test", "validation"] = "test"
     feature_store: str | None = None
     device: Literal["auto", "cpu", "cuda"] = "auto"
@@ -131,6 +135,8 @@ class SweepConfig(_Model):
     trials_per_gpu: Literal["auto"] | Annotated[int, Field(ge=1, le=64)] = "auto"
     fit_actors: Literal["auto"] | NonNegativeInt = "auto"
     fit_library: Literal["native", "cuml"] = "native"
+    search: Search | None = None
+    trackers: Annotated[tuple[Tracker, ...], BeforeValidator(_listed)] = ()
     folder: str = "."
     """Where relative inputs and the modules of a user's own methods are looked for."""
     origin: str = "config"
@@ -138,9 +144,9 @@ class SweepConfig(_Model):
 
     @property
     def own_parts(self) -> list[str]:
-        """The user's methods and protocols, each as `module:name`."""
+        """The user's methods, protocols and measures, each as `module:name`."""
         names = [*(m.name for m in self.methods), *(d.protocol for d in self.datasets)]
-        return [name for name in names if ":" in name]
+        return [name for name in [*names, *self.measures] if ":" in name]
 
     @model_validator(mode="before")
     @classmethod
@@ -179,6 +185,8 @@ _MODELS: dict[str, type[BaseModel]] = {
     "datasets": DatasetConfig,
     "backbones": Backbone,
     "backbone": Backbone,
+    "search": Search,
+    "trackers": Tracker,
 }
 ConfigLike = Place | Mapping[str, Any] | SweepConfig
 

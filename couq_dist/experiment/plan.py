@@ -1,6 +1,7 @@
 """From a config to a checked grid of keyed trials. It needs no Ray, and does no work."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
@@ -9,18 +10,18 @@ from itertools import product
 from couq_dist.compute.backend import Device
 from couq_dist.data.features import FeatureSet
 from couq_dist.data.loading import open_features
-from couq_dist.errors import UserError, suggest
+from couq_dist.errors import UserError
 from couq_dist.experiment.config import DatasetConfig, SweepConfig
+from couq_dist.experiment.measures import Measure, with_own
 from couq_dist.experiment.protocols import BaseProtocol
 from couq_dist.experiment.records import AXES, Cell, budget_text
 from couq_dist.experiment.stream import Stream
 from couq_dist.experiment.trial import REVISION
+from couq_dist.experiment.variants import MOST_TRIALS, Variant, check_dataset_settings, variants_of
 from couq_dist.io.keys import content_key
 from couq_dist.io.text import rows_text
-from couq_dist.methods import METHODS, Method, resolve
+from couq_dist.methods import Method
 from couq_dist.methods.user_code import UserCode, make_importable
-
-MOST_TRIALS = 100_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +31,7 @@ class PlannedTrial(Cell):
     features: str  # a key of `Plan.feature_sets`
     protocol: BaseProtocol
     resolved_method: Method
+    measures: Mapping[str, Measure]
     start_scope: str  # what task 0 depends on, beyond what the trial itself knows
 
     def __str__(self) -> str:
@@ -100,7 +102,7 @@ def user_modules(config: SweepConfig) -> dict[str, bytes]:
     return dict(file for code in user_code(config).values() for file in code.files.items())
 
 
-def check_methods(config: SweepConfig) -> dict[str, list[Method]]:
+def check_methods(config: SweepConfig) -> dict[str, list[Variant]]:
     """The config's methods with their settings resolved, for each data set. It reads no data."""
     for name in config.own_parts:
         if name.startswith("__main__:"):
@@ -109,33 +111,24 @@ def check_methods(config: SweepConfig) -> dict[str, list[Method]]:
                 "Move the class to a module."
             )
     make_importable(user_code(config).values())
-    plain = []
     for entry in config.methods:
         with errors_located(config, f"methods.{entry.label}"):
-            plain.append(resolve(entry.name, entry.options, config.folder))
-    methods = {}
+            variants_of(entry, {}, config.folder)
+    variants = {}
     for dataset in config.datasets:
         with errors_located(config, f"datasets.{dataset.name}.settings"):
-            methods[dataset.name] = _with_settings(config, dataset, plain)
-    return methods
-
-
-def _with_settings(
-    config: SweepConfig, dataset: DatasetConfig, methods: Sequence[Method]
-) -> list[Method]:
-    accepted = [type(method.settings).model_fields for method in methods]
-    known = {name for names in accepted for name in names}
-    for name in dataset.settings.keys() - known:
-        if not any(name in type(resolve(m, {}).settings).model_fields for m in METHODS):
-            raise UserError(f"no method has a setting {name!r}. {suggest(name, known)}")
-    return [
-        resolve(
-            entry.name,
-            {k: v for k, v in dataset.settings.items() if k in names} | entry.options,
-            config.folder,
-        )
-        for entry, names in zip(config.methods, accepted, strict=True)
-    ]
+            check_dataset_settings(dataset.settings, config.methods, config.folder)
+            variants[dataset.name] = [
+                variant
+                for entry in config.methods
+                for variant in variants_of(entry, dataset.settings, config.folder)
+            ]
+        for label, count in Counter(variant.label for variant in variants[dataset.name]).items():
+            if count > 1:
+                raise UserError(
+                    f"{config.origin}: methods: {label!r} is listed {count} times. List it once."
+                )
+    return variants
 
 
 def make_plan(
@@ -147,13 +140,13 @@ def make_plan(
             f"{config.origin}: fit_library: cuml needs a GPU, and the device is {device}. "
             "Use fit_library: native."
         )
-    axes = (config.datasets, config.backbones, config.methods, config.budgets, config.seeds)
-    if (size := math.prod(map(len, axes)) * len(config.increments or [0])) > MOST_TRIALS:
+    code, methods = user_code(config), check_methods(config)
+    axes = (config.backbones, config.budgets, config.increments or [0], config.seeds)
+    if (size := math.prod(map(len, axes)) * sum(map(len, methods.values()))) > MOST_TRIALS:
         raise UserError(
             f"{config.origin}: the grid has {size:,} trials, and a sweep takes {MOST_TRIALS:,}. "
             "Split it."
         )
-    code, methods = user_code(config), check_methods(config)
     feature_sets: dict[str, FeatureSet] = {}
     trials: list[PlannedTrial] = []
     for dataset in config.datasets:
@@ -196,7 +189,7 @@ def _grid(
     dataset: DatasetConfig,
     backbone: str | None,
     features: str,
-    methods: Sequence[Method],
+    variants: Sequence[Variant],
 ) -> Iterator[PlannedTrial]:
     """Seeds vary fastest, so trials that start together seldom both fit the same task 0."""
     with errors_located(config):
@@ -204,34 +197,48 @@ def _grid(
             dataset.build_protocol(step, config.folder, f"datasets.{dataset.name}.")
             for step in config.increments or [None]
         ]
-    protocol_code = UserCode.find(dataset.protocol, config.folder)
-    protocol_name = {"name": dataset.protocol, "source": protocol_code and protocol_code.digest()}
-    for entry, method in zip(config.methods, methods, strict=True):
-        scope = content_key(features, method.source, device, config.fit_library, REVISION)
+    with errors_located(config, "measures"):
+        measures = with_own(config.measures, config.folder)
+    own_measures = {name: _source(name, config) for name in config.measures}
+    protocol_name = {"name": dataset.protocol, "source": _source(dataset.protocol, config)}
+    for label, varied, method in variants:
+        scope = content_key(
+            features, method.source, own_measures, device, config.fit_library, REVISION
+        )
         identity = method.identity()
         budgets = config.budgets if method.uses_budget else (None,)
         for budget, protocol in product(budgets, protocols):
             setup = {
-                "method": entry.name,
+                "method": method.name,
                 "settings": method.settings.model_dump(mode="json"),
                 "protocol": protocol.model_dump(mode="json") | {"protocol": protocol_name},
+                "code": [method.learner.revision, method.source],
                 "device": device,
+                "features": features,
+                "revision": REVISION,
             }
             for seed in config.seeds:
                 yield PlannedTrial(
                     key=content_key(scope, setup["protocol"], identity, budget, seed),
                     dataset=dataset.name,
                     backbone=backbone,
-                    method=entry.label,
+                    method=label,
                     budget=budget,
                     increment=protocol.largest_increment,
                     seed=seed,
                     setup=setup,
+                    varied=varied,
                     features=features,
                     protocol=protocol,
                     resolved_method=method,
+                    measures=measures,
                     start_scope=scope,
                 )
+
+
+def _source(name: str, config: SweepConfig) -> str | None:
+    code = UserCode.find(name, config.folder)
+    return code.digest() if code else None
 
 
 def _check(
@@ -253,16 +260,6 @@ def _check(
                 stream = Stream(labels, sharing[0].protocol, seed, samples.is_test, names)
             with errors_located(config, "budgets"):
                 for trial in sharing:
-                    _check_budget(trial, stream)
+                    stream.check_budget(trial.budget or 0, trial.dataset)
                     task_counts[trial.key] = len(stream.tasks)
     return task_counts
-
-
-def _check_budget(trial: PlannedTrial, stream: Stream) -> None:
-    if trial.budget and min(stream.labels_allowed(trial.budget)) < 1:
-        pool = min(stream.labels_allowed(1.0))
-        raise UserError(
-            f"{trial.budget:g} allows no label on {trial.dataset}, which has a pool of {pool} "
-            f"samples at an increment of {trial.increment}. "
-            f"Use at least {math.ceil(1000 / pool) / 1000:g}, or more data."
-        )

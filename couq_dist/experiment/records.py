@@ -1,12 +1,14 @@
 """What a trial reports: a record an iteration, a record a task, and their summary."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
-from typing import Any
+from types import SimpleNamespace
+from typing import Any, Literal, TypedDict
 
 SCORE_QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 AXES = ("dataset", "backbone", "method", "budget", "increment", "seed")
+TOTALS = ("labels_used", "classes_found", "seconds")
 
 
 def budget_text(budget: float) -> str:
@@ -25,6 +27,22 @@ class Cell:
     increment: int
     seed: int
     setup: Mapping[str, Any] = field(default_factory=dict)  # resolved settings, as JSON
+    varied: Mapping[str, Any] = field(default_factory=dict)  # those that are axes of the grid
+
+
+@dataclass(frozen=True, kw_only=True)
+class MeasureInfo:
+    """What a run stores of a measure, so that its results can be read without the code."""
+
+    title: str
+    meaning: str = ""
+    over_tasks: Literal["mean", "last"] = "last"
+    higher_is_better: bool = True
+
+
+class Confusion(TypedDict):
+    predicted: str | None  # None for a group that was matched to no class
+    count: int
 
 
 @dataclass(frozen=True)
@@ -45,8 +63,23 @@ class IterationRecord:
 
 
 @dataclass(frozen=True)
+class ClassRecord:
+    """One class, judged on its test samples after the last task."""
+
+    name: str
+    task: int  # the one that brought it
+    samples: int
+    accuracy: float
+    best_accuracy: float  # after any task
+    confusions: list[Confusion]  # the largest first
+
+
+@dataclass(frozen=True)
 class TaskRecord:
-    """One task, judged on test samples. Task 0 is the labelled start, and has no pool."""
+    """One task, judged on test samples. Task 0 is the labelled start, and has no pool.
+
+    Each of the `measures` is also an attribute: `record.accuracy`.
+    """
 
     task: int
     classes_seen: int
@@ -57,38 +90,29 @@ class TaskRecord:
     classes_found: int
     pseudo_labels: int
     pseudo_precision: float | None
-    auroc: float | None
-    accuracy: float | None
-    false_alarm_rate: float | None
-    detection_rate: float | None
+    measures: dict[str, float | None]
     seconds: float
+    classes: list[str] | None = None  # the names of the new classes
+    class_accuracies: list[float] | None = None  # of all classes seen, in their order of arrival
+    asked: list[str] | None = None  # ids, in the order of asking
+    by_class: list[ClassRecord] | None = None  # after the last task
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return vars(self)["measures"][name]
+        except KeyError:
+            raise AttributeError(name) from None
 
 
-@dataclass(frozen=True)
-class Summary:
-    """A whole trial: the last task's accuracy, the means of the rates, the sums of the rest."""
-
-    auroc: float | None
-    accuracy: float | None
-    false_alarm_rate: float | None
-    detection_rate: float | None
-    labels_used: int
-    classes_found: int
-    seconds: float
+class Summary(SimpleNamespace):
+    """A whole trial: each measure as an attribute, and the `TOTALS` over its tasks."""
 
 
-def _mean(values: Iterable[float | None]) -> float | None:
-    present = [value for value in values if value is not None]
-    return fmean(present) if present else None
+def summarise(tasks: Sequence[TaskRecord], measures: Mapping[str, MeasureInfo]) -> Summary:
+    def over_tasks(name: str) -> float | None:
+        counted = tasks[-1:] if measures[name].over_tasks == "last" else tasks
+        values = [value for task in counted if (value := task.measures.get(name)) is not None]
+        return fmean(values) if values else None
 
-
-def summarise(tasks: Sequence[TaskRecord]) -> Summary:
-    return Summary(
-        auroc=_mean(task.auroc for task in tasks),
-        accuracy=tasks[-1].accuracy if tasks else None,
-        false_alarm_rate=_mean(task.false_alarm_rate for task in tasks),
-        detection_rate=_mean(task.detection_rate for task in tasks),
-        labels_used=sum(task.labels_used for task in tasks),
-        classes_found=sum(task.classes_found for task in tasks),
-        seconds=sum(task.seconds for task in tasks),
-    )
+    totals = {name: sum(getattr(task, name) for task in tasks) for name in TOTALS}
+    return Summary(**{name: over_tasks(name) for name in measures}, **totals)

@@ -113,6 +113,16 @@ class Stream:
         sizes = [len(task.rows) for task in self.tasks[1:]]
         return [min(math.floor(exact if exact > 1 else exact * size), size) for size in sizes]
 
+    def check_budget(self, budget: float, origin: str) -> None:
+        """A share that rounds to no label is a mistake, where a budget of 0 is meant."""
+        if budget and min(self.labels_allowed(budget)) < 1:
+            pool = min(self.labels_allowed(1))
+            raise UserError(
+                f"{budget:g} allows no label on {origin}, which has a pool of {pool} samples at "
+                f"an increment of {self.protocol.largest_increment}. "
+                f"Use at least {math.ceil(1000 / pool) / 1000:g}, or more data."
+            )
+
     def classes_by(self, task: int) -> Ints:
         """The classes that have appeared up to and including `task`, in that order."""
         return np.concatenate([earlier.new_classes for earlier in self.tasks[: task + 1]])

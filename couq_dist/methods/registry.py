@@ -84,15 +84,23 @@ class Method:
         return self.learner(self.settings, seed, backend or Backend(), fitter or Fitter())
 
 
-def resolve(name: str, options: Mapping[str, Any] | None = None, folder: str = ".") -> Method:
-    """The method called `name`, or a user's `module:Class` from `folder` or Python's path."""
-    code = UserCode.find(name, folder)
-    if name in METHODS:
-        learner, implied = METHODS[name]
-    elif ":" in name:
-        learner, implied = import_subclass(name, folder, Learner, "method"), {}
-    else:
+def learner_class(name: str, folder: str = ".") -> type[Learner]:
+    if ":" in name:
+        return import_subclass(name, folder, Learner, "method")
+    if name not in METHODS:
         raise UserError(f"There is no method {name!r}. {suggest(name, METHODS)}")
+    return METHODS[name][0]
+
+
+def resolve(
+    name: str | type[Learner], options: Mapping[str, Any] | None = None, folder: str = "."
+) -> Method:
+    """A built-in name, a `module:Class` from `folder` or Python's path, or the class itself."""
+    if isinstance(name, str):
+        learner, code = learner_class(name, folder), UserCode.find(name, folder)
+    else:
+        learner, code, name = name, None, f"{name.__module__}:{name.__qualname__}"
+    implied = METHODS[name][1] if name in METHODS else {}
     try:
         settings = learner.settings_model(**{**implied, **(options or {})})
     except ValidationError as error:

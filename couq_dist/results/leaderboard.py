@@ -1,20 +1,19 @@
-"""Choosing rows, and their mean and spread over seeds."""
+"""Choosing rows, their mean and spread over seeds, and the ranking of methods."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from statistics import fmean, stdev
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from couq_dist.errors import UserError, suggest
 from couq_dist.experiment.records import AXES
-from couq_dist.results.store import Row
+from couq_dist.results.schemas import Row
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 SETTING = tuple(axis for axis in AXES if axis != "seed")
 STATUSES = ("done", "failed", "pending")
-METRICS = (
-    *("auroc", "accuracy", "false_alarm_rate", "detection_rate"),
-    *("labels_used", "classes_found", "seconds"),
-)
+_RANKED_BY = ["auroc", "accuracy"]
 
 
 def distinct(rows: Iterable[Row], column: str) -> list[Any]:
@@ -29,6 +28,24 @@ def grouped(rows: Iterable[Row], columns: Sequence[str]) -> dict[tuple[Any, ...]
     return dict(groups)
 
 
+def listed(values: Any) -> list[Any]:
+    return (
+        list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    )
+
+
+def grid_columns(trials: Sequence[Row]) -> list[str]:
+    """The axes, and the settings that the grid varies: all that stands before the status."""
+    columns = list(trials[0]) if trials else [*AXES, "status"]
+    return columns[: columns.index("status")]
+
+
+def figure_columns(trials: Sequence[Row]) -> list[str]:
+    """The measures and the totals."""
+    others = {*grid_columns(trials), "status", "error", "key"}
+    return [column for trial in trials[:1] for column in trial if column not in others]
+
+
 def select(trials: Sequence[Row], filters: Mapping[str, Any]) -> list[Row]:
     """The trials that have, in each column named, the value or one of the values given.
 
@@ -36,9 +53,8 @@ def select(trials: Sequence[Row], filters: Mapping[str, Any]) -> list[Row]:
     """
     chosen = list(trials)
     for column, values in filters.items():
-        _check_column(column, (*AXES, "status"), "filter")
-        is_several = isinstance(values, Iterable) and not isinstance(values, str)
-        wanted = list(values) if is_several else [values]
+        _check_column(column, [*grid_columns(trials), "status"], "filter")
+        wanted = listed(values)
         known = STATUSES if column == "status" else distinct(trials, column)
         for value in wanted:
             if value not in known and not (column == "budget" and known == [None]):
@@ -50,35 +66,72 @@ def select(trials: Sequence[Row], filters: Mapping[str, Any]) -> list[Row]:
 
 
 def leaderboard(trials: Sequence[Row], by: Sequence[str] = SETTING) -> list[Row]:
-    """A row for each group of trials: counts by status, and each metric's mean and deviation.
+    """A row for each group of trials: counts by status, and each figure's mean and deviation.
 
-    Groups keep the grid's order, but methods are ranked: by AUROC, and then by accuracy.
+    Groups keep the grid's order, but those that differ only in the method have a `rank`. It is
+    taken on the `shared` trials that all of them have finished, by AUROC and then by accuracy.
     """
+    import pandas as pd
+
     for column in by:
-        _check_column(column, AXES, "group")
-    board = []
-    for place, group in grouped(trials, by).items():
-        row: Row = dict(zip(by, place, strict=True))
-        row |= {status: sum(trial["status"] == status for trial in group) for status in STATUSES}
-        for metric in METRICS:
-            values = [trial[metric] for trial in group if trial[metric] is not None]
-            row[metric] = fmean(values) if values else None
-            row[f"{metric}_std"] = stdev(values) if len(values) > 1 else None
-        board.append(row)
+        _check_column(column, grid_columns(trials), "group")
+    if not trials:
+        return []
+    by, figures = list(by), figure_columns(trials)
+    frame = pd.DataFrame(trials, columns=figures, dtype=float)
+    values = {column: distinct(trials, column) for column in (*AXES, *by)}
+    for column, own in values.items():  # codes keep the grid's order, and None as a value
+        codes = {value: code for code, value in enumerate(own)}
+        frame[column] = [codes[trial[column]] for trial in trials]
+    for status in STATUSES:
+        frame[status] = [trial["status"] == status for trial in trials]
+    groups = frame.groupby(by)
+    spreads = groups[figures].std().add_suffix("_std")
+    board = groups[list(STATUSES)].sum().join([groups[figures].mean(), spreads])
 
-    order = {column: distinct(trials, column) for column in by if column != "method"}
-    if len(order.get("budget", [])) == 2 and None in order["budget"]:
-        del order["budget"]  # one budget: rank the methods that ignore it among the others
+    rivals = [column for column in by if column == "method" or column not in AXES]
+    budgets = values["budget"]
+    if None in budgets and len(budgets) > 1 and ("budget" not in by or len(budgets) == 2):
+        rivals += ["budget"] * ("budget" in by)  # those that ignore it rank among the others
+        everywhere = pd.DataFrame({"at": [i for i, b in enumerate(budgets) if b is not None]})
+        frame = frame.merge(everywhere, how="cross")
+        frame = frame[(frame["budget"] == frame["at"]) | (frame["budget"] == budgets.index(None))]
+    else:
+        frame["at"] = frame["budget"]
+    blocks = [column for column in by if column not in rivals]
+    board = board.join(_ranks(frame[frame["done"]], by, blocks)) if rivals else board
+    board = board.reset_index().reindex(columns=leaderboard_columns(trials, by))
+    board = board.sort_values([*blocks, "rank", *rivals]).astype(
+        {"rank": "Int64", "shared": "Int64"}
+    )
+    rows = board.astype(object).where(board.notna(), None).to_dict("records")
+    return [{**row, **{column: values[column][row[column]] for column in by}} for row in rows]
 
-    def rank(row: Row) -> list[float]:
-        scores = [-(row[metric] or 0) for metric in ("auroc", "accuracy")]
-        return [*(values.index(row[column]) for column, values in order.items()), *scores]
 
-    return sorted(board, key=rank)
+def _ranks(done: "pd.DataFrame", by: list[str], blocks: list[str]) -> "pd.DataFrame":
+    """Each group's place within its block, on the streams and budgets that all there finished."""
+    done = done.assign(group=done.groupby(by).ngroup(), everything=0)
+    blocks = ["everything", *blocks]
+    trial = list(dict.fromkeys([*blocks, "dataset", "backbone", "at", "increment", "seed"]))
+    finishers = done.groupby(trial)["group"].transform("nunique")
+    done = done.assign(
+        trial=done.groupby(trial).ngroup(), count=done.groupby(by)["done"].transform("size")
+    )
+    shared = done[finishers == done.groupby(blocks)["group"].transform("nunique")]
+    scores = shared.groupby(["everything", *by]).agg(
+        shared=("trial", "nunique"),
+        count=("count", "first"),
+        **{m: (m, "mean") for m in _RANKED_BY},
+    )
+    # Of two that tie, the one that finished more trials is ahead.
+    scores = scores.sort_values([*_RANKED_BY, "count"], ascending=False)
+    scores["rank"] = scores.groupby(blocks).cumcount() + 1
+    return scores[["rank", "shared"]].droplevel("everything")
 
 
-def leaderboard_columns(by: Sequence[str]) -> list[str]:
-    return [*by, *STATUSES, *(name for metric in METRICS for name in (metric, f"{metric}_std"))]
+def leaderboard_columns(trials: Sequence[Row], by: Sequence[str]) -> list[str]:
+    figures = (name for figure in figure_columns(trials) for name in (figure, f"{figure}_std"))
+    return [*by, *STATUSES, "rank", "shared", *figures]
 
 
 def _check_column(column: str, known: Sequence[str], verb: str) -> None:

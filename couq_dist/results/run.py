@@ -7,7 +7,10 @@ import pyarrow as pa
 
 from couq_dist.io.location import Location, Place
 from couq_dist.results.leaderboard import SETTING, leaderboard, select
-from couq_dist.results.store import SCHEMAS, Level, Manifest, ResultStore, Row, place_of, trial_row
+from couq_dist.results.merging import merged
+from couq_dist.results.notices import notices
+from couq_dist.results.schemas import Level, Row, place_of
+from couq_dist.results.store import Manifest, ResultStore, read
 from couq_dist.results.text import leaderboard_text
 
 if TYPE_CHECKING:
@@ -15,19 +18,28 @@ if TYPE_CHECKING:
 
 
 class Results:
-    """The results in a run's folder or URI, read afresh at each call.
+    """The results of one run or several, read afresh at each call.
 
-    Filters name a column of the grid, or `status`, and one value or several:
+    Parameters
+    ----------
+    run, more_runs
+        The `output` folders or URIs of sweeps. Their trials pair where their streams agree.
+    filters
+        A column of the grid, or `status`, with one value or several.
 
-        Results("runs/eurosat", method=["couq", "random"], budget=0.0125).leaderboard()
+    Example
+    -------
+    >>> Results("runs/baselines", "runs/mine", method=["couq", "mine"]).leaderboard()
     """
 
-    def __init__(self, run: Place | Location, **filters: Any) -> None:
-        self.store = ResultStore(run)
+    def __init__(self, run: Place | Location, *more_runs: Place | Location, **filters: Any) -> None:
+        self._stores = [ResultStore(place) for place in (run, *more_runs)]
+        self.store = self._stores[0]
+        self.locations = [store.location for store in self._stores]
         self.filters = filters
 
     def where(self, **filters: Any) -> "Results":
-        return Results(self.store.location, **(self.filters | filters))
+        return Results(*self.locations, **(self.filters | filters))
 
     def rows(self, level: Level = "trials") -> list[Row]:
         """Plain dictionaries, as `couq results --format json` prints them."""
@@ -35,11 +47,12 @@ class Results:
 
     def snapshot(self, levels: Sequence[Level]) -> tuple[Manifest, dict[Level, list[Row]]]:
         """The grid, its trials and these levels, as of one moment."""
-        manifest = self.store.manifest()
+        manifest = merged([s.manifest() for s in self._stores], list(map(str, self.locations)))
         on_axes = {column: at for column, at in self.filters.items() if column != "status"}
-        places = set(map(place_of, select(list(map(trial_row, manifest.cells)), on_axes)))
+        grid = [manifest.columns.rows(cell, "trials", None)[0] for cell in manifest.cells]
+        places = set(map(place_of, select(grid, on_axes)))
         cells = [cell for cell in manifest.cells if place_of(vars(cell)) in places]
-        found = self.store.read(cells, list(dict.fromkeys(["trials", *levels])))
+        found = read(self._stores, manifest, cells, list(dict.fromkeys(["trials", *levels])))
         by_status = {column: at for column, at in self.filters.items() if column == "status"}
         chosen = set(map(place_of, select(found["trials"], by_status)))
         return manifest, {
@@ -55,14 +68,23 @@ class Results:
     def iterations(self) -> "pd.DataFrame":
         return self._frame("iterations")
 
+    def classes(self) -> "pd.DataFrame":
+        """Each trial's classes in their order of arrival, with their accuracy and confusions."""
+        return self._frame("classes")
+
     def leaderboard(self, by: str | Sequence[str] = SETTING) -> "pd.DataFrame":
-        """Each metric's mean and standard deviation: over seeds, or over all that `by` omits."""
+        """Each measure's mean and standard deviation: over seeds, or over all that `by` omits."""
         import pandas as pd
 
         return pd.DataFrame(leaderboard(self.rows(), [by] if isinstance(by, str) else by))
 
-    def __repr__(self) -> str:
-        return leaderboard_text(self.rows())
+    def text(self, by: Sequence[str] = SETTING) -> str:
+        """The leaderboard as `couq results` prints it."""
+        manifest, rows = self.snapshot([])
+        return leaderboard_text(rows["trials"], by, notices(manifest, rows["trials"], self.filters))
+
+    __repr__ = text
 
     def _frame(self, level: Level) -> "pd.DataFrame":
-        return pa.Table.from_pylist(self.rows(level), SCHEMAS[level]).to_pandas()
+        manifest, rows = self.snapshot([level])
+        return pa.Table.from_pylist(rows[level], manifest.columns.schema(level)).to_pandas()

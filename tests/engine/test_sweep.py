@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, replace
+from dataclasses import replace
 from types import ModuleType
 
 import numpy as np
@@ -38,6 +38,7 @@ from tests.engine.sweeps import (
     wait_until,
     write_config,
 )
+from tests.synthetic import flat
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -60,7 +61,11 @@ class Events(Watcher):
 def in_process(name, seed, settings):
     """The same trial with no engine at all."""
     vectors, labels = blobs()
-    stream = Stream(labels, Protocol(initial_classes=2, increment=2), seed)
+    names, ids = (
+        [f"class-{n}" for n in range(max(labels) + 1)],
+        [f"sample-{n}" for n in range(len(labels))],
+    )
+    stream = Stream(labels, Protocol(initial_classes=2, increment=2), seed, None, names, ids)
     trial = Trial(vectors, stream, resolve(name, settings), 0.25)
     trial.run()
     return trial
@@ -69,7 +74,7 @@ def in_process(name, seed, settings):
 def assert_same(results, trial):
     assert [row["error"] for row in results.rows()] == [None]
     for level, records in (("tasks", trial.tasks), ("iterations", trial.iterations)):
-        expected = untimed(map(asdict, records))
+        expected = untimed(map(flat, records))
         assert [
             {name: row[name] for name in expected[0]} for row in results.rows(level)
         ] == expected

@@ -36,10 +36,10 @@ def records(cell):
             classes_found=2 * bool(task),
             pseudo_labels=40,
             pseudo_precision=draw(0.8, 1),
-            auroc=draw(0.7, 1) if task and detects else None,
-            accuracy=(0.99 if used > allowed else draw(0.5, 0.9)) if classifies else None,
-            false_alarm_rate=None,
-            detection_rate=None,
+            measures={
+                "auroc": draw(0.7, 1) if task and detects else None,
+                "accuracy": (0.99 if used > allowed else draw(0.5, 0.9)) if classifies else None,
+            },
             seconds=draw(0.1, 0.2),
         )
         for task in range(3)

@@ -29,8 +29,7 @@ def test_a_tables_config_is_the_papers_grid(number):
 
 def test_one_label_is_one_method_everywhere_and_the_embeddings_config_has_them_all():
     def identities(config):
-        methods = check_methods(config)["eurosat"]
-        return {e.label: m.identity() for e, m in zip(config.methods, methods, strict=True)}
+        return {v.label: v.method.identity() for v in check_methods(config)["eurosat"]}
 
     everything = identities(CONFIGS["embeddings"])
     assert len({str(identity) for identity in everything.values()}) == len(everything)

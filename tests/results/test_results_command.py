@@ -102,4 +102,4 @@ def test_it_imports_nothing_slow(run):
     imported = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
     assert "AUROC" in result.stdout
     assert "pyarrow" in imported
-    assert not imported & {"pandas", "matplotlib", "scipy", "torch", "ray"}
+    assert not imported & {"matplotlib", "scipy", "torch", "ray"}

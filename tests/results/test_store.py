@@ -1,6 +1,6 @@
 import json
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, replace
+from dataclasses import replace
 from math import inf, nan
 
 import pandas as pd
@@ -12,6 +12,7 @@ from couq_dist.errors import UserError
 from couq_dist.io.formats import RESULTS
 from couq_dist.results.run import Results
 from couq_dist.results.store import ResultStore
+from tests.synthetic import flat
 
 
 def test_records_come_back_as_written(make, tmp_path):
@@ -25,7 +26,7 @@ def test_records_come_back_as_written(make, tmp_path):
     assert (row["accuracy"], row["labels_used"]) == (tasks[2].accuracy, 20)
     for level, written in (("tasks", tasks), ("iterations", iterations)):
         for found, record in zip(store.rows(level), written, strict=True):
-            assert found.items() >= (asdict(record) | {"method": "couq", "seed": 0}).items()
+            assert found.items() >= (flat(record) | {"method": "couq", "seed": 0}).items()
 
 
 def test_only_a_success_is_finished_and_it_outranks_a_failure(make, tmp_path):
@@ -90,7 +91,7 @@ def test_a_reader_sees_only_whole_trials_while_a_sweep_writes(make, tmp_path):
 def test_numbers_that_json_lacks_become_null(make, tmp_path):
     cell = make.cell()
     tasks, iterations = make.records(cell)
-    tasks[1] = replace(tasks[1], auroc=nan)
+    tasks[1] = replace(tasks[1], measures={"auroc": nan})
     iterations[0] = replace(iterations[0], threshold=inf, old_scores=[0, 1, 2, 3, inf])
     store = make.run(tmp_path, [cell], pending=[cell])
     assert store.write_done(cell, tasks, iterations)["auroc"] == tasks[2].auroc
