@@ -6,6 +6,8 @@ import pytest
 
 from couq_dist.compute.backend import Backend, resolve_device
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reports its use from its import on
+
 
 def _absent(reason):
     """CI installs everything, so there a missing piece is a failure."""

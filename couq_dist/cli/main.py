@@ -1,6 +1,8 @@
 """The `couq` command. Each command imports what it needs when it runs, so that help is quick."""
 
+import errno
 import io
+import os
 import sys
 from typing import Annotated, Any
 
@@ -9,6 +11,7 @@ import typer
 from couq_dist.cli.deploy import adapt, fit, predict, restore
 from couq_dist.cli.extract import extract
 from couq_dist.cli.jobs import follow, jobs, stop, submit
+from couq_dist.cli.options import say
 from couq_dist.cli.report import report
 from couq_dist.cli.results import results
 from couq_dist.cli.sweep import sweep
@@ -49,9 +52,20 @@ def main() -> None:
         sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
     keep_freed_memory()
     try:
-        app(prog_name="couq")
+        try:
+            app(prog_name="couq")
+        finally:
+            sys.stdout.flush()
     except UserError as error:
-        print(f"couq: {error}", file=sys.stderr)
+        say(f"couq: {error}")
+        sys.exit(2)
+    except OSError as error:
+        if error.errno not in (errno.EPIPE, errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python's last flush would fail too
+        if error.errno == errno.EPIPE:
+            sys.exit(141)
+        say(f"couq: Cannot write {error.filename or 'the output'}: {error.strerror}.")
         sys.exit(2)
 
 

@@ -13,7 +13,7 @@ import typer
 import couq_dist
 from couq_dist.errors import UserError
 
-SOURCE_KINDS = "A folder of images, a CSV manifest, Parquet or .npz."
+SOURCE_KINDS = "A folder or archive of images, a manifest, or a table of embeddings."
 ModelDir = Annotated[str, typer.Option(metavar="DIR", help="The model's folder.")]
 Device = Annotated[Literal["auto", "cpu", "cuda"], typer.Option(help="Where to compute.")]
 Overrides = Annotated[
@@ -25,13 +25,22 @@ RayAddress = Annotated[
 ]
 
 
-def _data_option(kind: type, metavar: str, help: str, **limits: Any) -> Any:
-    option = typer.Option(metavar=metavar, help=help, rich_help_panel="Data", **limits)
+def _data_option(kind: Any, metavar: str, help: str, *flags: str, **limits: Any) -> Any:
+    option = typer.Option(*flags, metavar=metavar, help=help, rich_help_panel="Data", **limits)
     return Annotated[kind | None, option]
 
 
 _COLUMN = _data_option(str, "NAME", "For a table whose column has no usual name.")
 COLUMNS = {f"{name}_column": _COLUMN for name in ("label", "id", "image", "embedding")}
+COLUMNS["group_column"] = _data_option(
+    str, "NAME", "The column that names each sample's video or scene."
+)
+COLUMNS["splits"] = _data_option(
+    list[str], "NAME", "Only train, validation or test. Repeatable.", "--split"
+)
+COLUMNS["literal_labels"] = _data_option(
+    list[str], "NAME", "A class whose name looks like no label. Repeatable.", "--literal-label"
+)
 DATA = {
     "backbone": _data_option(
         str, "NAME", "The timm model that embeds the images, or that made the embeddings."
@@ -64,6 +73,18 @@ def given(context: typer.Context, options: Collection[str]) -> dict[str, Any]:
     return {k: v for k, v in context.params.items() if k in options and v not in (None, ())}
 
 
+def source_in(context: typer.Context, source: str) -> "couq_dist.Source":
+    """The source as the command's options describe it."""
+    from pydantic import ValidationError
+
+    from couq_dist.io.settings import explain
+
+    try:
+        return couq_dist.Source.of(source, **given(context, COLUMNS))
+    except ValidationError as error:
+        raise UserError(explain(error, {"": couq_dist.Source})) from None
+
+
 @contextmanager
 def on_ctrl_c(
     advice: str = "Interrupted. The same command carries on from here.",
@@ -84,7 +105,6 @@ def reading(source: str, context: typer.Context) -> Iterator["couq_dist.Input"]:
     if details and not name:
         raise UserError("--weights and --image-size describe a backbone. Name it with --backbone.")
     backbone = couq_dist.Backbone(name=name, **details) if name else None
-    described = couq_dist.Source.of(source, **given(context, COLUMNS))
     logging.basicConfig(format="%(message)s")
     logging.getLogger("couq_dist.deploy").setLevel(logging.INFO)
     with ExitStack() as embedding:
@@ -95,7 +115,9 @@ def reading(source: str, context: typer.Context) -> Iterator["couq_dist.Input"]:
             if done == total:
                 embedding.close()  # a live bar would redraw over the page's address
 
-        yield couq_dist.Input(described, backbone, context.params.get("images"), progress)
+        yield couq_dist.Input(
+            source_in(context, source), backbone, context.params.get("images"), progress
+        )
 
 
 def say(message: str) -> None:

@@ -18,7 +18,7 @@ class Format(NamedTuple):
 
 
 FEATURES = Format("feature", 1)
-RESULTS = Format("result", 1)
+RESULTS = Format("result", 2)
 MODELS = Format("model", 1)
 LEARNERS = Format("learner", 2)
 JOB_LOGS = Format("log", 1)

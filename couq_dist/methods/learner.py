@@ -1,6 +1,5 @@
 """A learner: a state machine that asks for labels and is told them."""
 
-import logging
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar
 
@@ -8,15 +7,14 @@ import numpy as np
 
 from couq_dist.compute.backend import Array, Backend, Floats, Ints, to_host
 from couq_dist.compute.fitter import Fitter
-from couq_dist.compute.linear import normalise
+from couq_dist.compute.linear import normalise, rows_by_label
 from couq_dist.compute.neighbours import nearest
 from couq_dist.errors import UserError
 from couq_dist.methods.parts.labels import NO_ROWS, Progress, Rounds
 from couq_dist.methods.parts.memory import Memory
 from couq_dist.methods.parts.settings import Settings
 from couq_dist.methods.parts.state import Stateful
-
-logger = logging.getLogger(__name__)
+from couq_dist.methods.parts.thresholds import threshold
 
 
 class Learner(Stateful, ABC):
@@ -33,6 +31,7 @@ class Learner(Stateful, ABC):
     classifies: ClassVar[bool] = True
     detects: ClassVar[bool] = False
     discovers: ClassVar[bool] = False  # it groups new classes with a budget of 0
+    most_folds: ClassVar[int] = 5  # of a deployed model's calibration; more where `fit` is quick
     # Set beside a `learn_start` that reads only these settings, so that methods share task 0.
     start_settings: ClassVar[tuple[str, ...]]
 
@@ -46,6 +45,8 @@ class Learner(Stateful, ABC):
         # A base's shortcut would pass over the subclass's own way to predict or to score.
         if "assess" not in vars(cls) and vars(cls).keys() & {"predict", "task_score"}:
             cls.assess = Learner.assess  # type: ignore[method-assign]
+        if "outputs" not in vars(cls) and "predict" in vars(cls):
+            cls.outputs = Learner.outputs  # type: ignore[method-assign]
 
     def __init__(self, settings: Settings, seed: int, backend: Backend, fitter: Fitter) -> None:
         self.settings, self.seed, self.backend, self.fitter = settings, seed, backend, fitter
@@ -81,6 +82,20 @@ class Learner(Stateful, ABC):
             self.task_score(features) if self.detects and self.task else None,
         )
 
+    def outputs(self, features: Array) -> tuple[Ints, Array]:
+        """Classes, and (n, classes) scores whose largest is the prediction, to give confidences.
+
+        Here, a score is the cosine to the class's nearest exemplar.
+        """
+        predicted, unit = self.predict(features), normalise(features)
+        classes = np.union1d(self.classes, predicted)
+        scores = np.full((len(predicted), len(classes)), -1, np.float32)
+        for label, rows in rows_by_label(self.memory.labels).items():
+            cosines, _ = nearest(unit, normalise(self.memory.features[rows]), 1)
+            scores[:, classes == label] = to_host(cosines)
+        is_predicted = predicted[:, None] == classes
+        return classes, np.where(is_predicted, scores.max(axis=1, keepdims=True) + 1e-6, scores)
+
     def novelty(self, features: Array) -> Floats:
         """Higher for samples of no known class: here, the cosine distance to an exemplar."""
         similarities, _ = nearest(normalise(features), normalise(self.memory.features), 1)
@@ -96,15 +111,7 @@ class Learner(Stateful, ABC):
 
     def novelty_threshold(self, false_alarm_rate: float) -> float:
         """The `novelty` that this share of the samples of known classes exceeds."""
-        known = self.known_novelties()
-        if len(known) + 1 < 1 / false_alarm_rate:
-            logger.warning(
-                f"Only {len(known)} samples calibrate the novelty, too few for a false-alarm rate "
-                f"of {false_alarm_rate:g}. Fit on more labelled samples."
-            )
-        if len(known) == 0:
-            return np.inf
-        return float(np.quantile(known, 1 - false_alarm_rate, method="weibull"))
+        return threshold(self.known_novelties(), false_alarm_rate)
 
     @property
     def classes(self) -> Ints:

@@ -1,0 +1,72 @@
+"""The samples that a deployed model keeps: to calibrate itself on, and to learn from again."""
+
+from collections.abc import Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from couq_dist.compute.backend import Flags, Ints
+from couq_dist.compute.linear import balanced_rows
+from couq_dist.deploy.groups import UNNAMED, find_groups
+from couq_dist.io.parquet import Vectors
+
+MOST_GIVEN, MOST_PSEUDO = 50_000, 5_000
+
+GroupNames = Sequence[str | None] | None
+
+
+class Origin(IntEnum):
+    """Where a sample's label came from."""
+
+    GIVEN = 0  # from a person
+    PSEUDO = 1  # from the learner
+    MERGED = 2  # a mean of samples, as learners of format 1 kept them
+
+
+class Reference(NamedTuple):
+    vectors: Vectors
+    codes: Ints
+    origins: Ints
+    rows: Ints  # in the data that came last, or -1 for an earlier sample
+    named_groups: Ints
+    groups: Ints  # the named ones, and the scenes found among the other samples
+
+    @classmethod
+    def empty(cls, width: int) -> "Reference":
+        return cls(np.zeros((0, width), np.float32), *np.zeros((5, 0), np.int64))
+
+    @property
+    def is_given(self) -> Flags:
+        return self.origins == Origin.GIVEN
+
+    def take(self, rows: Ints | Flags) -> "Reference":
+        return Reference._make(column[rows] for column in self)
+
+    def extended(
+        self, vectors: Vectors, codes: Ints, origins: Ints, groups: GroupNames, rows: Ints
+    ) -> "Reference":
+        """With these `rows` of new data, within the bounds: classes alike, the newest first."""
+        numbers: dict[str | None, int] = {None: UNNAMED}
+        first = self.named_groups.max(initial=0)
+        names = [None] * len(rows) if groups is None else [groups[row] for row in rows.tolist()]
+        named = np.array([numbers.setdefault(n, first + len(numbers)) for n in names], np.int64)
+        order = np.random.default_rng(0).permutation(len(rows))
+        order = order[_within_bounds(codes[rows[order]], origins[rows[order]])]
+        rows, named = rows[order], named[order]
+        new: tuple[Any, ...] = (vectors[rows], codes[rows], origins[rows], rows, named, named)
+        earlier = self._replace(rows=np.full(len(self.rows), -1))
+        joined = Reference._make(np.concatenate(pair) for pair in zip(new, earlier, strict=True))
+        kept = joined.take(_within_bounds(joined.codes, joined.origins))
+        return kept._replace(groups=find_groups(kept.vectors, kept.codes, kept.named_groups))
+
+    def with_given(self, vectors: Vectors, codes: Ints, groups: GroupNames) -> "Reference":
+        origins = np.full(len(codes), Origin.GIVEN)
+        return self.extended(vectors, codes, origins, groups, np.arange(len(codes)))
+
+
+def _within_bounds(codes: Ints, origins: Ints) -> Ints:
+    is_pseudo = origins == Origin.PSEUDO
+    given, pseudo = np.flatnonzero(~is_pseudo), np.flatnonzero(is_pseudo)
+    kept = given[balanced_rows(codes[given], MOST_GIVEN)]
+    return np.union1d(kept, pseudo[balanced_rows(codes[pseudo], MOST_PSEUDO)])
