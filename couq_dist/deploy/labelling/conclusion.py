@@ -8,7 +8,7 @@ import numpy as np
 from couq_dist.deploy.labelling.interview import Interview
 from couq_dist.deploy.labelling.sheet import SHEET_COLUMNS, SheetRow, render_sheet
 from couq_dist.deploy.labelling.summary import Adapted, Found, members
-from couq_dist.deploy.model import FALSE_ALARM_RATE, Example
+from couq_dist.deploy.model import Example
 from couq_dist.deploy.pool import EXAMPLES, Pool
 from couq_dist.deploy.versions import ModelFolder
 
@@ -29,13 +29,12 @@ class Conclusion:
         model = interview.finish()
         self.model = replace(model, examples={name: self._examples(name) for name in model.classes})
 
-        self.novelty = model.novelty(pool.vectors)
-        self.is_novel = self.novelty > model.threshold(FALSE_ALARM_RATE)
+        codes, confidence, self.novelty = model.judge(pool.vectors)
+        self.is_novel = self.novelty > model.threshold()
         self.is_novel[list(interview.labels)] = False
         self.predicted: dict[str, list[int]] = {}  # the rows without a label, least sure first
         if model.learner.classifies:
-            codes = model.codes(pool.vectors)
-            rows = np.argsort(-self.novelty, kind="stable")
+            rows = np.argsort(confidence, kind="stable")
             rows = rows[~np.isin(rows, list(interview.labels))].tolist()
             self.predicted = members((row, model.name_of(codes[row])) for row in rows)
         self.classes = self._count()
@@ -53,6 +52,7 @@ class Conclusion:
             skipped=len(self.answers) - self.labels_used,
             ended_early=self.ends_early,
             still_novel=int(self.is_novel.sum()),
+            false_alarm_rate=self.model.false_alarm_rate,
             candidate=candidate,
         )
 
@@ -79,10 +79,12 @@ class Conclusion:
         return sorted(examples, key=lambda example: example.jpeg is None)[:EXAMPLES]
 
     def _count(self) -> list[Found]:
+        # Predictions overcount a rare class, which takes a little of every common one.
+        counts = self.model.counts(self._pool.vectors) if self.predicted else {}
         classes = []
         for name in self.labelled | self.predicted:
             answers = len(self.labelled.get(name, ()))
-            samples = answers + len(self.predicted.get(name, ()))
+            samples = max(answers, round(counts.get(name, 0)))
             classes.append(Found(name, name not in self._before.classes, samples, answers))
         return sorted(classes, key=lambda found: (not found.is_new, -found.samples, found.name))
 
@@ -93,7 +95,7 @@ class Conclusion:
         guessed = [predicted[at] for at in np.linspace(0, len(predicted) - 1, count, dtype=int)]
         return SheetRow(
             found.name,
-            f"{found.samples:,} in the pool · {found.answers} labelled",
+            f"about {found.samples:,} in the pool · {found.answers} labelled",
             given + guessed if is_pictured else [],
             badge="new" if found.is_new else "",
             labelled=given,

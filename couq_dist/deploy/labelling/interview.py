@@ -1,15 +1,13 @@
 """One adaptation, as rounds of questions that can be answered, taken back and resumed."""
 
-import copy
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterable, Mapping
 from itertools import chain
 
 import numpy as np
 from pydantic import BaseModel
 
-from couq_dist.deploy.copies import distinct_pool
 from couq_dist.deploy.model import Model
+from couq_dist.deploy.reference import GroupNames
 from couq_dist.errors import UserError
 from couq_dist.io.parquet import Vectors
 from couq_dist.methods.learner import Learner
@@ -40,7 +38,7 @@ class Interview:
         pool: Vectors,
         transcript: Transcript,
         keep: Callable[[], None] = lambda: None,
-        groups: Sequence[str | None] | None = None,
+        groups: GroupNames = None,
     ) -> None:
         if model.method.settings.upper_bound and transcript.budget < len(pool):
             raise UserError(
@@ -48,9 +46,8 @@ class Interview:
                 f"Give it a budget of {len(pool)}, or fit a model with another method."
             )
         self.model = model
-        self._groups = groups
-        self._distinct, self._places = distinct_pool(pool, model.copy_radius)
-        self._pool = pool[self._distinct]
+        self._pool, self._groups = pool, groups
+        self._distinct, self._places = model.distinct(pool)
         self.transcript = transcript
         self._keep = keep
         self._learner: Learner | None = None
@@ -108,7 +105,9 @@ class Interview:
         learner, self._learner = self._caught_up(), None
         while learner.in_task:
             learner.tell(np.full(len(learner.ask()), SKIP))
-        return replace(self.model, learner=learner, classes=self.classes)
+        return self.model.adapted(
+            learner, self.classes, self._pool, self.transcript.answers, self._groups, self._places
+        )
 
     def _append(self, rows: Iterable[int]) -> None:
         """To the last round with a question: a learner may not listen to the others."""
@@ -140,8 +139,8 @@ class Interview:
             for rows in self.transcript.rounds
         ]
         if self._learner is None or rounds[: len(self._told)] != self._told:
-            self._learner, self._told = copy.copy(self.model).learner, []
-            self._learner.begin_task(self._pool, self.transcript.budget)
+            self._learner, self._told = self.model.fresh_learner(), []
+            self._learner.begin_task(self._pool[self._distinct], self.transcript.budget)
         for told in rounds[len(self._told) :]:
             if not self._learner.in_task:
                 # It now stops sooner than it did, and must still hear every answer.

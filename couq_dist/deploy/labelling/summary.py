@@ -21,7 +21,7 @@ _KNOWN_PICTURED = 30  # the largest; a thousand classes would make a page of 100
 class Found:
     name: str
     is_new: bool
-    samples: int  # of the pool, by the new model's prediction or a person's answer
+    samples: int  # in the pool, as the new model estimates it
     answers: int
 
 
@@ -39,6 +39,7 @@ class Adapted:
     skipped: int = 0
     ended_early: bool = False  # with questions open and budget left
     still_novel: int = 0  # the pool's samples that the new version flags
+    false_alarm_rate: float = FALSE_ALARM_RATE
     candidate: bool = False
 
     @property
@@ -54,7 +55,7 @@ class Adapted:
             details += f" Skipped: {self.skipped}."
         if self.ended_early:
             details += f" The run ended early: its budget was {self.budget}."
-        return [details, novelty_note(self.still_novel, self.pool_size)]
+        return [details, novelty_note(self.still_novel, self.pool_size, self.false_alarm_rate)]
 
     def __str__(self) -> str:
         rows = [
@@ -67,10 +68,10 @@ class Adapted:
         )
 
 
-def novelty_note(flagged: int, pool_size: int) -> str:
+def novelty_note(flagged: int, pool_size: int, false_alarm_rate: float) -> str:
     return (
         f"Still novel: {flagged:,} ({flagged / pool_size:.1%}). "
-        f"Up to {FALSE_ALARM_RATE:.0%} is usual where nothing is new."
+        f"Up to {100 * false_alarm_rate:g}% is usual where nothing is new."
     )
 
 
