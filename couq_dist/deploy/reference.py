@@ -55,7 +55,7 @@ class Reference(NamedTuple):
         order = order[_within_bounds(codes[rows[order]], origins[rows[order]])]
         rows, named = rows[order], named[order]
         new: tuple[Any, ...] = (vectors[rows], codes[rows], origins[rows], rows, named, named)
-        earlier = self._replace(rows=np.full(len(self.rows), -1))
+        earlier: tuple[Any, ...] = self._replace(rows=np.full(len(self.rows), -1))
         joined = Reference._make(np.concatenate(pair) for pair in zip(new, earlier, strict=True))
         kept = joined.take(_within_bounds(joined.codes, joined.origins))
         return kept._replace(groups=find_groups(kept.vectors, kept.codes, kept.named_groups))
