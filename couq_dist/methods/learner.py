@@ -18,11 +18,33 @@ from couq_dist.methods.parts.thresholds import threshold
 
 
 class Learner(Stateful, ABC):
-    """Features are (n, d) arrays on the back end's device; all else is NumPy.
+    """A method: it learns labelled classes, and then one unlabelled pool after another.
 
-    A method implements `learn_start`, `learn_task` and `predict` or `task_score`, and names in
-    `kept` what it carries between tasks. It draws only from `self.rng`, so that a task depends
-    on nothing but the saved state, the pool, the budget and the answers.
+    A subclass implements `learn_start`, `learn_task`, and `predict` or `task_score`, and names in
+    `kept` what it carries between tasks. It draws only from `self.rng`, so that a task depends on
+    nothing but the saved state, the pool, the budget and the answers. Features are (n, d) arrays
+    on the back end's device; all else is NumPy.
+
+    Parameters
+    ----------
+    settings : an instance of the class's `settings_model`.
+    seed : fixes `self.rng` in every task.
+    backend : where the features live.
+    fitter : fits subspaces and clusterings, here or on other cores.
+
+    Examples
+    --------
+    >>> class NearestExemplar(Learner):
+    ...     def learn_start(self, features, labels):
+    ...         self.memory.add(features, labels, self.rng)
+    ...
+    ...     def learn_task(self, pool, budget):
+    ...         known = PoolLabels(len(pool))
+    ...         yield from known.ask(np.argsort(-self.novelty(pool))[:budget])
+    ...         self.learn_start(pool[known.labelled_rows], known.labels[known.labelled_rows])
+    ...
+    ...     def predict(self, features):
+    ...         return self.memory.labels[(features @ self.memory.features.T).argmax(axis=1)]
     """
 
     settings_model: ClassVar[type[Settings]] = Settings

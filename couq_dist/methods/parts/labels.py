@@ -26,7 +26,19 @@ class Progress:
 
 
 class PoolLabels:
-    """What is known of each row of a pool: nothing, an answer, or a pseudo-label."""
+    """What is known of each row of a pool: nothing, an answer, or a pseudo-label.
+
+    Parameters
+    ----------
+    size : the number of rows in the pool.
+
+    Examples
+    --------
+    >>> def learn_task(self, pool, budget):
+    ...     known = PoolLabels(len(pool))
+    ...     yield from known.ask(known.open_rows[:budget])
+    ...     known.labels[known.open_rows] = self.predict(pool[known.open_rows])  # pseudo-labels
+    """
 
     def __init__(self, size: int) -> None:
         self.labels: Ints = np.full(size, SKIP)
