@@ -4,18 +4,13 @@ import importlib
 import inspect
 import subprocess
 import sys
+from pathlib import Path
 
-TOPICS = [
-    "subspaces",
-    "trials",
-    "propagation",
-    "scale",
-    "extraction",
-    "sweep",
-    "fit_actors",
-    "many_trials",
-    "deploy",
-]
+# A topic is a module with a `main`. These two need a config, or a GPU, and run by their own names.
+TOPICS = sorted(
+    {file.stem for file in Path(__file__).parent.glob("*.py") if "\ndef main(" in file.read_text()}
+    - {"bare_pool", "extraction_gpu"}
+)
 
 if __name__ == "__main__":
     if len(sys.argv) == 1:
