@@ -17,9 +17,11 @@ from couq_dist.methods.couq import Couq, CouqUnsupervised
 from couq_dist.methods.dfm import Dfm, IncDfm
 from couq_dist.methods.gbcl import Gbcl
 from couq_dist.methods.learner import Learner
+from couq_dist.methods.nearest_mean import NearestMean
 from couq_dist.methods.parts.settings import Settings
 from couq_dist.methods.propagation import Propagation
 from couq_dist.methods.replay import Oracle, RandomQueries
+from couq_dist.methods.spreading import Spreading
 from couq_dist.methods.uncertainty import PseudoUncertaintyReplay, UncertaintyReplay
 from couq_dist.methods.user_code import UserCode, make_importable
 
@@ -38,6 +40,9 @@ METHODS: dict[str, tuple[type[Learner], dict[str, Any]]] = {
     "pseudo_er_entropy": (PseudoUncertaintyReplay, {"measure": "entropy"}),
     "pseudo_er_margin": (PseudoUncertaintyReplay, {"measure": "margin"}),
     "pseudo_er_softmax": (PseudoUncertaintyReplay, {"measure": "softmax"}),
+    "typiclust": (Spreading, {"query": "typiclust"}),
+    "maxherding": (Spreading, {"query": "maxherding"}),
+    "nearest_mean": (NearestMean, {}),
     "gbcl": (Gbcl, {}),
     "ccic": (Ccic, {}),
     "random": (RandomQueries, {}),

@@ -1,14 +1,18 @@
 """Experience replay, and the two bounds that need nothing more: random queries and every label."""
 
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-from pydantic import Field
+import numpy as np
+from pydantic import Field, model_validator
 
 from couq_dist.compute.backend import Array, Flags, Ints
+from couq_dist.compute.linear import normalise
+from couq_dist.compute.prototypes import WeightedSamples
 from couq_dist.methods.learner import Learner
 from couq_dist.methods.parts.heads import Head
 from couq_dist.methods.parts.kernel_head import CENTRES, KernelHead, Space
 from couq_dist.methods.parts.labels import PoolLabels, Rounds
+from couq_dist.methods.parts.prototype_memory import PrototypeMemory
 from couq_dist.methods.parts.settings import Settings
 
 if TYPE_CHECKING:
@@ -18,11 +22,12 @@ if TYPE_CHECKING:
 class PerceptronSettings(Settings):
     hidden: int = Field(default=4096, ge=1)
     steps: int = Field(default=100, ge=1)
+    learning_rate: float = Field(default=1e-3, gt=0)
 
     def perceptron(self) -> "Perceptron":
         from couq_dist.methods.parts.perceptron import Perceptron
 
-        return Perceptron(self.hidden, self.steps)
+        return Perceptron(self.hidden, self.steps, self.learning_rate)
 
     def build_head(self) -> Head:
         return self.perceptron()
@@ -37,24 +42,43 @@ class ReplaySettings(PerceptronSettings):
         return self.perceptron()
 
 
+class MemorySettings(Settings):
+    memory: Literal["random", "prototypes"] = "random"
+
+
+class ClassifierSettings(ReplaySettings, MemorySettings):
+    @model_validator(mode="after")
+    def _head_takes_weights(self) -> Self:
+        if self.memory == "prototypes" and self.head != "kernel":
+            raise ValueError("memory: prototypes needs head: kernel, which weighs its samples")
+        return self
+
+
 class ReplayLearner(Learner):
     """Trains its head on each task's labelled samples together with the exemplars."""
 
     settings: PerceptronSettings
-    settings_model: ClassVar[type[Settings]] = ReplaySettings
-    start_settings: ClassVar[tuple[str, ...]] = tuple(ReplaySettings.model_fields)
+    settings_model: ClassVar[type[Settings]] = ClassifierSettings
+    start_settings: ClassVar[tuple[str, ...]] = tuple(ClassifierSettings.model_fields)
     kept: ClassVar[tuple[str, ...]] = ("head",)
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         self.head = self.settings.build_head()
+        if isinstance(self.settings, MemorySettings) and self.settings.memory == "prototypes":
+            self.memory = PrototypeMemory(self.settings.buffer, merges=True)
 
     def learn_start(self, features: Array, labels: Ints) -> None:
         self.replay(features, labels)
 
     def replay(self, features: Array, labels: Ints, held_out: Flags | None = None) -> None:
-        self.head.train(*self.memory.joined(features, labels), self.rng)
-        self.memory.add(features, labels, self.rng, held_out)
+        if not (isinstance(self.memory, PrototypeMemory) and isinstance(self.head, KernelHead)):
+            self.head.train(*self.memory.joined(features, labels), self.rng)
+            self.memory.add(features, labels, self.rng, held_out)
+        elif len(labels):
+            samples = WeightedSamples(normalise(features), labels, np.ones(len(labels)))
+            self.memory.absorb(samples, self.head.space, self.rng)
+            self.head.solve(self.memory.samples, self.rng)
 
     def replay_pool(self, pool: Array, known: PoolLabels) -> None:
         rows = known.labelled_rows
@@ -62,6 +86,9 @@ class ReplayLearner(Learner):
 
     def predict(self, features: Array) -> Ints:
         return self.head.predict(features)
+
+    def outputs(self, features: Array) -> tuple[Ints, Array]:
+        return self.head.classes, self.head.outputs(features)
 
 
 class RandomQueries(ReplayLearner):
@@ -71,7 +98,7 @@ class RandomQueries(ReplayLearner):
         self.replay_pool(pool, known)
 
 
-class OracleSettings(ReplaySettings):
+class OracleSettings(ClassifierSettings):
     @property
     def upper_bound(self) -> bool:
         return True

@@ -26,6 +26,9 @@ VARIANTS = [(name, {}) for name in METHODS] + [
     ("couq", {"pseudo_labels": "ground_truth"}),
     ("couq", {"score": "mahalanobis"}),
     ("couq", {"head": "kernel"}),
+    ("couq", {"query": "typiclust", "head": "kernel"}),
+    ("oracle", {"head": "kernel", "memory": "prototypes"}),
+    ("maxherding", {"memory": "random"}),
     ("couq_unsupervised", {"clusters": 2}),
     ("pseudo_er_margin", {"query": "random"}),
 ]
@@ -199,3 +202,14 @@ def test_methods_that_claim_the_same_start_have_it():
         assert timeless(borrower) == timeless(own)
         assert_same_state(borrower, own)
     assert shared > 10
+
+
+@pytest.mark.parametrize("name", ["couq", "random", "maxherding", "nearest_mean"])
+def test_more_classes_than_the_buffer_holds_are_all_kept(name):
+    features, labels = synthetic.classes(count=12, size=30)
+    learner = synthetic.cheap(name, buffer=4).build(0)
+    learner.fit(features, labels)
+    learner.begin_task(features[:20], 2)
+    while learner.in_task:
+        learner.tell(labels[learner.ask()])
+    assert len(learner.classes) == len(set(learner.predict(features))) == 12

@@ -12,7 +12,10 @@ from couq_dist.methods.parts.state import Stateful
 
 
 class Memory(Stateful):
-    """A class-balanced random buffer. `held_out` exemplars are the last of their class to go."""
+    """A class-balanced random buffer. `held_out` exemplars are the last of their class to go.
+
+    Each class keeps one exemplar even past the capacity, since replay forgets a class with none.
+    """
 
     kept: ClassVar[tuple[str, ...]] = ("features", "labels", "held_out")
 
@@ -40,7 +43,8 @@ class Memory(Stateful):
         self.held_out = np.concatenate([self.held_out, held_out])
         self.features, self.labels = self.joined(features, labels)
         order = np.argsort(rng.random(len(self.labels)) - self.held_out)
-        self.keep(order[balanced_rows(self.labels[order], self.capacity)])
+        limit = max(self.capacity, len(np.unique(self.labels)))
+        self.keep(order[balanced_rows(self.labels[order], limit)])
 
     def score_held_out(self, score: Callable[[Array], Floats]) -> Floats:
         rows = np.flatnonzero(self.held_out)

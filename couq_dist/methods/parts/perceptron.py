@@ -14,7 +14,6 @@ from couq_dist.compute.backend import Array, Ints, blockwise, like
 from couq_dist.compute.linear import normalise, places_in, rows_by_label
 from couq_dist.methods.parts.heads import Head
 
-LEARNING_RATE = 1e-3
 _SAMPLES_A_CLASS, _SMALLEST_BATCH, _LARGEST_BATCH = 6, 64, 1024
 
 
@@ -22,9 +21,9 @@ class Perceptron(Head):
     kept = ("centre", "hidden_weights", "hidden_bias", "output_weights", "output_bias")
     unsaved = ("_parameters",)
 
-    def __init__(self, hidden: int, steps: int) -> None:
+    def __init__(self, hidden: int, steps: int, learning_rate: float) -> None:
         super().__init__()
-        self.hidden, self.steps = hidden, steps
+        self.hidden, self.steps, self.learning_rate = hidden, steps, learning_rate
         self.centre: Array = None
         self._parameters: list[Tensor] = []
 
@@ -73,7 +72,7 @@ class Perceptron(Head):
         self._bind(training=True)
         optimiser = torch.optim.Adam(self._parameters, fused=True)
         for step in range(steps):
-            optimiser.param_groups[0]["lr"] = LEARNING_RATE * (1 - step / steps)
+            optimiser.param_groups[0]["lr"] = self.learning_rate * (1 - step / steps)
             optimiser.zero_grad()
             loss_at(step).backward()
             optimiser.step()
