@@ -132,6 +132,6 @@ def import_subclass(name: str, folder: str, base: Base, what: str) -> Base:
     if not (inspect.isclass(found) and issubclass(found, base)):
         raise UserError(f"The {what} {name!r} must be a subclass of couq_dist.{base.__name__}.")
     if inspect.isabstract(found):
-        missing = " and ".join(sorted(found.__abstractmethods__))
+        missing = " and ".join(sorted(vars(found)["__abstractmethods__"]))
         raise UserError(f"The {what} {name!r} must implement {missing}.")
     return cast(Base, found)
