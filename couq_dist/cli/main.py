@@ -8,20 +8,26 @@ from typing import Annotated, Any
 
 import typer
 
-from couq_dist.cli.deploy import adapt, fit, predict, restore
+from couq_dist.cli.adapt import adapt
+from couq_dist.cli.classes import classes
+from couq_dist.cli.evaluate import evaluate
+from couq_dist.cli.export import export
 from couq_dist.cli.extract import extract
+from couq_dist.cli.fit import add, fit
 from couq_dist.cli.jobs import follow, jobs, stop, submit
 from couq_dist.cli.options import say
+from couq_dist.cli.predict import predict
 from couq_dist.cli.report import report
 from couq_dist.cli.results import results
 from couq_dist.cli.sweep import sweep
+from couq_dist.cli.versions import prune, restore
 from couq_dist.data.embedding.allocator import keep_freed_memory
 from couq_dist.errors import UserError
 
 _PANELS: dict[str, list[Any]] = {
     "Experiments": [sweep, extract, results, report],
     "On a cluster": [submit, jobs, follow, stop],
-    "On your own unlabelled data": [fit, adapt, predict, restore],
+    "On your own data": [fit, predict, adapt, add, evaluate, classes, export, restore, prune],
 }
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

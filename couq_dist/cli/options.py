@@ -47,6 +47,9 @@ DATA = {
     ),
     "weights": _data_option(str, "FILE", "A checkpoint for --backbone."),
     "image_size": _data_option(int, "PIXELS", "The input size for --backbone.", min=8, max=2048),
+    "white_level": _data_option(
+        int, "N", "The value that is white in images of more than 8 bits.", min=1, max=2**16 - 1
+    ),
     "images": _data_option(str, "DIR", "For embeddings: the images that their ids name, to show."),
     **COLUMNS,
 }
@@ -105,8 +108,7 @@ def reading(source: str, context: typer.Context) -> Iterator["couq_dist.Input"]:
     if details and not name:
         raise UserError("--weights and --image-size describe a backbone. Name it with --backbone.")
     backbone = couq_dist.Backbone(name=name, **details) if name else None
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("couq_dist.deploy").setLevel(logging.INFO)
+    show_notices()
     with ExitStack() as embedding:
         bars = embedding.enter_context(ProgressBars())
 
@@ -115,9 +117,13 @@ def reading(source: str, context: typer.Context) -> Iterator["couq_dist.Input"]:
             if done == total:
                 embedding.close()  # a live bar would redraw over the page's address
 
-        yield couq_dist.Input(
-            source_in(context, source), backbone, context.params.get("images"), progress
-        )
+        rest = given(context, ["images", "white_level"])
+        yield couq_dist.Input(source_in(context, source), backbone, progress=progress, **rest)
+
+
+def show_notices() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("couq_dist.deploy").setLevel(logging.INFO)
 
 
 def say(message: str) -> None:

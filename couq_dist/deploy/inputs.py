@@ -1,11 +1,21 @@
-"""From a user's source to a pool of features that suit the model."""
+"""From a user's source to features that suit the model."""
 
 import logging
-from collections.abc import Callable
-from dataclasses import dataclass
+import os
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeAlias
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from couq_dist.compute.backend import Device
-from couq_dist.data.backbone import DEFAULT_BACKBONE, Backbone
+from couq_dist.data.backbone import DEFAULT_BACKBONE, Backbone, Recipe
 from couq_dist.data.features import Features, FeatureSet
 from couq_dist.data.loading import embed_missing, open_features
 from couq_dist.data.source import Source
@@ -14,61 +24,99 @@ from couq_dist.deploy.pool import Pool
 from couq_dist.deploy.space import FeatureSpace
 from couq_dist.errors import UserError
 from couq_dist.io.location import Place
+from couq_dist.io.parquet import Vectors, vector_column
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 log = logging.getLogger(__name__)
+
+Data: TypeAlias = "Place | Source | pd.DataFrame | pa.Table | Vectors"
+Given: TypeAlias = "Data | Input"
+
+_PROBED = 500
 
 
 @dataclass(frozen=True)
 class Input:
-    """A source, with what it may need said about it. A bare path serves where it needs nothing."""
+    """A source, with what it may need said about it. A bare path serves where it needs nothing.
 
-    source: Place | Source
+    Parameters
+    ----------
+    source : a path, a URI or a `Source`; or a data frame or Arrow table, which is read as its
+        Parquet file would be; or an array (n, d) of embeddings.
+    backbone : embeds images; by default the model's. For a table that names none, the one that
+        made it.
+    images : for a table of embeddings, the folder of the images that its ids name.
+    progress : called with the number of images embedded, and the number to embed.
+    white_level : sets that of the backbone, whichever it is.
+
+    Examples
+    --------
+    >>> couq_dist.fit(Input("labelled", backbone="resnet50.a1_in1k"), "model")  # doctest: +SKIP
+    """
+
+    source: Data
     backbone: Backbone | str | None = None
-    """Embeds images; by default the model's. For a table that names none, the one that made it."""
     images: Place | None = None
-    """For a table of embeddings, the images that its ids name, to show to a person."""
     progress: Callable[[int, int], None] | None = None
+    white_level: int | None = None
 
     @classmethod
-    def of(cls, given: "Place | Source | Input") -> "Input":
+    def of(cls, given: Given) -> "Input":
         return given if isinstance(given, Input) else cls(given)
 
-    def read(
-        self, device: Device, model_space: FeatureSpace | None = None
-    ) -> tuple[Pool, Features, FeatureSpace]:
-        """To fit a model, give no space. Whatever can be refused is, before any embedding."""
-        source = Source.of(self.source)
-        if model_space is not None:
-            source = source.unlabelled()
-        named = Backbone.model_validate(self.backbone).anchored(".") if self.backbone else None
-        usual = model_space and model_space.backbone
-        if named and usual and named.name == usual.name:
-            named = usual.model_copy(update=named.model_dump(exclude_defaults=True))
-        opened = open_features(source, named or usual or DEFAULT_BACKBONE, device=device)
-        backbone = opened.recipe.backbone if opened.recipe else named
+    @cached_property
+    def described(self) -> Source:
+        if isinstance(self.source, str | os.PathLike | Source):
+            return Source.of(self.source)
+        # By way of a file, so that one reader's rules hold for every table.
+        folder = tempfile.TemporaryDirectory(prefix="couq-")
+        weakref.finalize(self, folder.cleanup)
+        file = Path(folder.name, type(self.source).__name__)
+        pq.write_table(_as_table(self.source), file.with_suffix(".parquet"))
+        return Source.of(file.with_suffix(".parquet"))
+
+    def backbone_for(self, model_space: FeatureSpace | None) -> Backbone:
+        """The backbone that is to embed the source's images, if it has any."""
+        usual = model_space.backbone if model_space else None
+        backbone = self._named_backbone(usual) or usual or DEFAULT_BACKBONE
+        return backbone.model_copy(update={"white_level": self.white_level or backbone.white_level})
+
+    def space(
+        self, recipe: Recipe | None, holds_images: bool, model_space: FeatureSpace | None
+    ) -> FeatureSpace:
+        """The space of the source's features. It is refused unless it suits the model's."""
+        usual = model_space.backbone if model_space else None
+        named, origin = self._named_backbone(usual), self.described.origin
+        if model_space and holds_images and not (named or usual):
+            raise UserError(
+                f"{origin} holds images, and the model was fitted on embeddings that did not "
+                "name their backbone. Name it with --backbone, or give embeddings."
+            )
+        backbone = recipe.backbone if recipe else named
         space = FeatureSpace(
             backbone=backbone and backbone.model_copy(update={"precision": "auto"}),
-            key=opened.recipe.space if opened.recipe else None,
+            key=recipe.space if recipe else None,
         )
-        if model_space is None:
-            if not any(opened.samples.labels):
-                opened.samples.encode()  # raises, and says how to give labels
-        elif opened.holds_images and not (named or usual):
-            raise UserError(
-                f"{source.origin} holds images, and the model was fitted on embeddings that did "
-                "not name their backbone. Name it with --backbone, or give embeddings."
-            )
-        else:
-            model_space.admit(space, source.origin)
-        pictures = opened if opened.holds_images else self._pictures(opened)
+        if model_space:
+            model_space.admit(space, origin)
+        return space
 
-        embed_missing(opened, device, self.progress)
-        features = opened.load()
-        space.width = features.vectors.shape[1]
-        if model_space is not None:
-            model_space.admit(space, source.origin)
-        image = pictures.image if pictures else None
-        return Pool(source.origin, features.ids, features.vectors, image), features, space
+    def open(
+        self, source: Source, device: Device, model_space: FeatureSpace | None
+    ) -> "OpenedInput":
+        """List this input, as `source` describes it. To fit a model, give no space."""
+        features = open_features(source, self.backbone_for(model_space), device=device)
+        space = self.space(features.recipe, features.holds_images, model_space)
+        pictures = features if features.holds_images else self._pictures(features)
+        return OpenedInput(self, features, pictures, space, model_space, device)
+
+    def _named_backbone(self, usual: Backbone | None) -> Backbone | None:
+        named = Backbone.model_validate(self.backbone).anchored(".") if self.backbone else None
+        if named and usual and named.name == usual.name:
+            return usual.model_copy(update=named.model_dump(exclude_defaults=True))
+        return named
 
     def _pictures(self, table: FeatureSet) -> FeatureSet | None:
         if self.images is None:
@@ -82,15 +130,76 @@ class Input:
         return pictures
 
 
-Given = Place | Source | Input
+@dataclass(frozen=True)
+class OpenedInput:
+    """Listed and checked, but not yet embedded: whatever can be refused is, before that wait."""
+
+    given: Input
+    features: FeatureSet
+    pictures: FeatureSet | None
+    space: FeatureSpace
+    model_space: FeatureSpace | None
+    device: Device
+
+    def read(self) -> tuple[Pool, Features, FeatureSpace]:
+        embed_missing(self.features, self.device, self.given.progress)
+        features, origin = self.features.load(), self.given.described.origin
+        space = self.space.model_copy(update={"width": features.vectors.shape[1]})
+        if self.model_space:
+            self.model_space.admit(space, origin)
+        pool = Pool(origin, features.ids, features.vectors, groups=features.groups)
+        if self.pictures:
+            pool = replace(pool, image=self.pictures.image, path=self.pictures.path)
+        return pool, features, space
 
 
 def read_for(source: Given, model: Model) -> tuple[Pool, list[str]]:
-    """The source in the model's feature space, and the ids of its unreadable images."""
-    pool, features, space = Input.of(source).read(model.backend.device, model.space)
-    if not (space.key and model.space.key):
-        # Nothing vouches for these features, and another backbone's all look novel.
-        sample = pool.vectors[:: len(pool.ids) // 500 + 1]
-        if model.is_novel(sample).all():
-            log.warning("All of %s looks novel. Is it from the model's backbone?", pool.name)
+    """An unlabelled source in the model's feature space, and the ids of its unreadable images."""
+    given = Input.of(source)
+    opened = given.open(given.described.unlabelled(), model.backend.device, model.space)
+    pool, features, space = opened.read()
+    warn_if_foreign(pool.vectors, space, model, pool.name)
     return pool, list(features.unreadable)
+
+
+def blocks_for(source: Given, model: Model) -> Iterator[tuple[list[str], Vectors | None]]:
+    """As `read_for`, a few ids and vectors at a time. Unreadable images come last, with None."""
+    given, device = Input.of(source), model.backend.device
+    opened = given.open(given.described.unlabelled(), device, model.space)
+    embed_missing(opened.features, device, given.progress)
+    samples, blocks, unreadable = opened.features.blocks()
+    start = 0
+    for vectors in blocks:
+        if not start:
+            space = opened.space.model_copy(update={"width": vectors.shape[1]})
+            model.space.admit(space, samples.origin)
+            warn_if_foreign(vectors, space, model, samples.origin)
+        yield samples.ids[start : start + len(vectors)], vectors
+        start += len(vectors)
+    if unreadable:
+        yield list(unreadable), None
+
+
+def warn_if_foreign(vectors: Vectors, space: FeatureSpace, model: Model, name: str) -> None:
+    """Where nothing vouches for the features: another backbone's all look novel."""
+    is_vouched_for = space.key and model.space.key
+    if not is_vouched_for and model.is_novel(vectors[:: len(vectors) // _PROBED + 1]).all():
+        log.warning("All of %s looks novel. Is it from the model's backbone?", name)
+
+
+def _as_table(data: object) -> pa.Table:
+    import pandas as pd
+
+    try:
+        if isinstance(data, pd.DataFrame):
+            return pa.Table.from_pandas(data.rename(columns=str))
+        if isinstance(data, np.ndarray) and data.ndim == 2 and data.size:
+            return pa.table({"embedding": vector_column(data.astype(np.float32))})
+        if isinstance(data, pa.Table):
+            return data
+    except (pa.ArrowException, ValueError) as error:
+        raise UserError(f"The {type(data).__name__} is not a table of samples: {error}") from None
+    raise UserError(
+        f"A {type(data).__name__} cannot be read as samples. Give a path, a data frame, or an "
+        "array (n, d) of embeddings. `Predictor` takes images in memory."
+    )

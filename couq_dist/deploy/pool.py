@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+import xxhash
 from numpy.typing import NDArray
 from PIL import Image
 
@@ -19,12 +20,20 @@ THUMBNAIL = 256
 EXAMPLES = 6  # of each class, in a model and on the page
 
 
+def content_keys(vectors: Vectors) -> NDArray[np.uint64]:
+    """A number for each embedding, which tells a sample whatever its id or its place."""
+    digests = map(xxhash.xxh3_64_intdigest, np.ascontiguousarray(vectors))
+    return np.fromiter(digests, np.uint64, len(vectors))
+
+
 @dataclass(frozen=True)
 class Pool:
     origin: str
     ids: list[str]
     vectors: Vectors
     image: Callable[[str, int], Image.Image | None] | None = None  # by id and wanted size
+    groups: list[str | None] | None = None  # each sample's video or scene, where they are named
+    path: Callable[[str], str | None] | None = None  # by id, of an image that is a file
 
     @property
     def name(self) -> str:
@@ -34,8 +43,14 @@ class Pool:
     def directions(self) -> Vectors:
         return normalise(self.vectors)
 
+    @cached_property
+    def keys(self) -> NDArray[np.uint64]:
+        return content_keys(self.vectors)
+
     def take(self, rows: Sequence[int]) -> "Pool":
-        return replace(self, ids=[self.ids[row] for row in rows], vectors=self.vectors[rows])
+        ids, groups = [self.ids[row] for row in rows], self.groups
+        groups = groups and [groups[row] for row in rows]
+        return replace(self, ids=ids, vectors=self.vectors[rows], groups=groups)
 
     def neighbours(self, row: int, count: int) -> list[int]:
         _, rows = nearest(self.directions[[row]], self.directions, min(count + 1, len(self.ids)))

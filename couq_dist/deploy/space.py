@@ -39,5 +39,7 @@ class FeatureSpace(BaseModel):
     def __str__(self) -> str:
         size = self.backbone and self.backbone.image_size
         at_size = f" at {size} pixels" if size else ""
+        level = self.backbone and self.backbone.white_level
+        at_size += f" with --white-level {level}" if level else ""
         wide = f" ({self.width} wide)" if self.width else ""
         return f"{self._name or 'an unnamed backbone'}{at_size}{wide}"

@@ -36,7 +36,8 @@ def folder(tmp_path_factory):
 def test_images_and_their_table_agree_and_an_unreadable_image_keeps_its_row(folder):
     *rows, unreadable = couq_dist.predict(folder / "images", folder / "model")
     assert rows == couq_dist.predict(folder / "own.parquet", folder / "model")
-    assert unreadable == {"id": "dark/cut.png", "label": None, "novelty": None, "is_novel": None}
+    judged = dict.fromkeys(["label", "novelty", "is_novel", "confidence"])
+    assert unreadable == rows[0] | {"id": "dark/cut.png"} | judged
 
 
 def test_another_backbone_of_the_same_width_is_refused(folder):
@@ -60,7 +61,9 @@ def test_a_model_from_such_a_table_takes_images_once_the_backbone_is_named(folde
         couq_dist.predict(folder / "images", tmp_path)
     couq_dist.fit(Input(folder / "foreign.npz", TINY), tmp_path)
     rows = couq_dist.predict(folder / "images", tmp_path)
-    assert rows == couq_dist.predict(folder / "images", folder / "model")
+    assert rows == [
+        r | {"version": 2} for r in couq_dist.predict(folder / "images", folder / "model")
+    ]
 
 
 def test_without_names_the_width_is_checked_and_strange_features_are_pointed_out(field, caplog):

@@ -49,7 +49,7 @@ def test_it_agrees_with_the_commands(field):
         (None, "needs a labeller"),
         (lambda rows: [], "gave 0 labels"),
         (lambda rows: ["text"] * len(rows), "which are integers"),
-        (lambda rows: [np.nan] * len(rows), "Give None"),
+        (lambda rows: [0.5] * len(rows), "not an integer"),
     ],
 )
 def test_a_bad_labeller_leaves_the_model_as_it_was(blobs, labeller, message):

@@ -9,7 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import couq_dist
-from couq_dist.deploy.versions import ModelFolder
+from couq_dist.deploy.transaction import changing
 from couq_dist.errors import UserError
 
 
@@ -107,7 +107,7 @@ def crash(*_):
 
 
 def test_one_writer_at_a_time_but_readers_are_free(field):
-    with ModelFolder(field.model).locked():
+    with changing(field.model):
         assert field.predictions()
         with pytest.raises(UserError, match="Another couq"):
             field.adapt()
@@ -163,7 +163,15 @@ def test_predict_writes_a_row_a_sample_at_the_chosen_rate(field, couq):
         options = ("--model", field.model, "--output", output, "--false-alarm-rate", rate)
         assert couq("predict", field.pool, *options)[:2] == (0, "")
         rows = list(csv.DictReader(output.read_text().splitlines()))
-        assert list(rows[0]) == ["id", "label", "novelty", "is_novel"]
+        assert list(rows[0]) == [
+            "id",
+            "label",
+            "novelty",
+            "is_novel",
+            "confidence",
+            "version",
+            "threshold",
+        ]
         assert [row["id"] for row in rows] == list(field.truth)
         novelties = {flag: [] for flag in ("False", "True")}
         for row in rows:
