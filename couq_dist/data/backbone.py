@@ -30,6 +30,8 @@ class Backbone(BaseModel):
     """The path or URI of a checkpoint, in place of the published weights."""
     image_size: int | None = Field(default=None, ge=8, le=2048)
     precision: Precision = "auto"
+    multi_block: bool = False
+    """Append what three earlier blocks of a vision transformer saw: four times the width."""
     white_level: int | None = Field(default=None, ge=1, le=_FULL_RANGE)
     """The value that is white in images of more than 8 bits. By default it is measured on them."""
     label: str | None = None
@@ -42,7 +44,7 @@ class Backbone(BaseModel):
     @property
     def title(self) -> str:
         """Its name in results."""
-        return self.label or self.name
+        return self.label or self.name + ("+blocks" if self.multi_block else "")
 
     def anchored(self, folder: Place) -> Self:
         """The same backbone, with relative paths taken from `folder`."""
@@ -99,6 +101,8 @@ class Recipe(BaseModel):
         # An option joins the key only where it is used, so that stored embeddings keep theirs.
         if self.backbone.white_level not in (None, _FULL_RANGE):
             parts.append({"white_level": self.backbone.white_level})
+        if self.backbone.multi_block:
+            parts.append("multi_block")
         return content_key(*parts)
 
     @property

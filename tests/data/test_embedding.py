@@ -12,12 +12,14 @@ import pytest
 import timm
 import torch
 from PIL import ExifTags, Image, ImageOps
+from sklearn.preprocessing import normalize
 from torchvision import models, transforms
 
-from couq_dist.data.backbone import Backbone, Transform
+from couq_dist.data.backbone import DEFAULT_BACKBONE, Backbone, Transform
 from couq_dist.data.decoding import decode
 from couq_dist.data.embedding.decoders import Decoders
 from couq_dist.data.embedding.embedders import make_embedder
+from couq_dist.data.embedding.int8 import Int8Linear
 from couq_dist.data.embedding.models import SWAV_URL
 from couq_dist.data.embedding.pixels import Cropper
 from couq_dist.data.images import Encoded
@@ -98,16 +100,53 @@ def test_each_precision_is_close_and_ignores_its_batch(tmp_path, embedder, devic
     assert cosines(together - mean, exact - mean).min() > 0.995
 
 
-def test_int8_does_not_overflow_on_a_processor_without_vnni():
+def test_onnx_runtimes_telemetry_is_off_before_its_import():
     script = """
-import torch
-from couq_dist.data.embedding.cpu_layers import Int8Linear
-layer = torch.nn.Linear(64, 16, bias=False).requires_grad_(False)
-layer.weight.fill_(1)
-print(Int8Linear(layer)(torch.ones(8, 64)).round().unique().tolist())
+import os, sys
+def check(event, arguments):
+    if event == "import" and arguments[0] == "onnxruntime":
+        print(os.environ.get("ORT_DISABLE_TELEMETRY"), flush=True)
+        os._exit(0)
+sys.addaudithook(check)
+from couq_dist.data.embedding.int8 import Int8Linear, nn
+Int8Linear(nn.Linear(1, 1).requires_grad_(False))
 """
-    limited = {**os.environ, "ONEDNN_MAX_CPU_ISA": "AVX2"}
-    assert subprocess.check_output([sys.executable, "-c", script], env=limited) == b"[64.0]\n"
+    unset = {key: value for key, value in os.environ.items() if key != "ORT_DISABLE_TELEMETRY"}
+    assert subprocess.check_output([sys.executable, "-c", script], env=unset) == b"1\n"
+
+
+def test_int8_scales_each_token_by_itself_and_does_not_overflow():
+    layer = torch.nn.Linear(64, 16, bias=False).requires_grad_(False)
+    layer.weight.fill_(1)
+    tokens = torch.tensor([1e4, -1, 1e-3, 0])[None, :, None].expand(2, 4, 64)
+    np.testing.assert_allclose(Int8Linear(layer)(tokens), layer(tokens), rtol=1e-5)
+
+
+@pytest.mark.parametrize("precision", ["float32", "int8"])
+def test_multi_block_appends_three_blocks_at_the_embeddings_length(tmp_path, embed, precision):
+    backbone = random_backbone(tmp_path, "test_vit", multi_block=True, precision=precision)
+    model = timm.create_model("test_vit", checkpoint_path=backbone.weights).eval()
+    seen = []
+    for block in model.blocks:
+        block.register_forward_hook(lambda _, __, tokens: seen.append(tokens.detach().numpy()))
+    pixels = timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+    model(torch.stack(list(map(pixels, PICTURES))))
+    assert len(seen) == 6
+    parts, plain = (
+        [seen[0][:, 1:].mean(1), seen[2][:, 1:].mean(1), seen[3][:, 0]],
+        by_timm(backbone),
+    )
+    length = np.linalg.norm(plain, axis=1, keepdims=True)
+    expected = np.hstack([plain, *(length * normalize(p - p.mean(1)[:, None]) for p in parts)])
+    tolerance = 0.15 if precision == "int8" else 1e-4
+    np.testing.assert_allclose(embed(backbone), expected, atol=tolerance)
+
+
+def test_the_keys_of_stored_embeddings_stay(common_store):
+    store, backbone = FeatureStore.at(common_store), DEFAULT_BACKBONE.on("cpu")
+    assert store.recipe(backbone).key == "e8747c69a80403877b5b067f"
+    wider = store.recipe(backbone.model_copy(update={"multi_block": True}))
+    assert wider.space != store.recipe(backbone).space
 
 
 def test_dino_matches_the_reference_table(shared_data, load):
@@ -205,8 +244,8 @@ def saved(tiny, path, checkpoint):
     return tiny.model_copy(update={"weights": str(path)})
 
 
-def under(prefix, state, scale=1):
-    return {prefix + key: value * scale for key, value in state.items()}
+def under(prefix, state, factor=1):
+    return {prefix + key: value * factor for key, value in state.items()}
 
 
 @pytest.mark.parametrize(
@@ -258,6 +297,7 @@ def test_a_checkpoint_that_does_not_fit_is_refused(tmp_path, embed, tiny, state,
         ({"weights": "/absent.pth"}, "/absent.pth: there is no such file"),
         ({"precision": "float16"}, "float16 does not run on cpu"),
         ({"precision": "int8"}, "int8 is for transformers"),
+        ({"multi_block": True}, "is for vision transformers"),
     ],
 )
 def test_a_faulty_backbone_is_refused(embed, tiny, change, message):
