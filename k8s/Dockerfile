@@ -20,14 +20,17 @@ FROM base AS cpu
 RUN pip install torch torchvision --index-url https://download.pytorch.org/whl/cpu
 COPY pyproject.toml README.md /source/
 COPY couq_dist /source/couq_dist
-RUN pip install "$RAY_REQUIREMENT" /source
+RUN pip install "$RAY_REQUIREMENT" "/source[search,mlflow]"
 USER 1000
 
 
 # The wheels bring CUDA's libraries; the node brings a driver for CUDA 13.
 FROM base AS gpu
-RUN pip install torch torchvision
+# GKE mounts the driver here, and leaves it to the image to tell the loader.
+ENV LD_LIBRARY_PATH=/usr/local/nvidia/lib64 \
+    PATH=/usr/local/nvidia/bin:$PATH
 COPY pyproject.toml README.md /source/
 COPY couq_dist /source/couq_dist
-RUN pip install "$RAY_REQUIREMENT" "/source[gpu]"
+# One resolution for torch, CuPy and cuML, which must agree on CUDA's libraries.
+RUN pip install "$RAY_REQUIREMENT" "/source[gpu,search,mlflow]"
 USER 1000

@@ -8,7 +8,7 @@ usage: launch/kubernetes.sh [--gpu] [--build] IMAGE CONFIG [OPTIONS OF couq subm
 
   IMAGE    the image of k8s/Dockerfile, in a registry that the cluster pulls from
   --gpu    GPU workers, in place of CPU workers
-  --build  build and push IMAGE first
+  --build  build and push IMAGE first, for \$COUQ_PLATFORM (linux/amd64)
 
 It acts on kubectl's current context, and shows the dashboard on port \$COUQ_PORT (8265).
 END
@@ -48,13 +48,25 @@ trap 'kill ${forwarder:-} 2> /dev/null || true; rm -rf "$scratch"' EXIT
 context=$(kubectl config current-context)
 echo "Deploying to the context $context." >&2
 
+in_namespace=(kubectl --namespace couq)
+operator=$(kubectl get crd rayclusters.ray.io --ignore-not-found --output name)
+
+# A tag that is pushed again replaces no pod, so what is built here is deployed by its digest.
 if $build; then
     need docker
-    docker build --file "$root/k8s/Dockerfile" --target "$overlay" --tag "$image" "$root" >&2
-    docker push "$image" >&2
+    docker build --file "$root/k8s/Dockerfile" --target "$overlay" --tag "$image" \
+        --platform "${COUQ_PLATFORM:-linux/amd64}" "$root" >&2
+    docker push "$image" | tee "$scratch/pushed" >&2
+    digest=$(sed -n 's/.*digest: \(sha256:[0-9a-f]*\).*/\1/p' "$scratch/pushed" | tail -n 1)
+    [[ -n $digest ]] || fail "docker push named no digest. Give IMAGE@sha256:... without --build."
+    image=$image@$digest
+elif [[ -n $operator ]]; then
+    deployed=$("${in_namespace[@]}" get raycluster couq --ignore-not-found \
+        --output 'jsonpath={.spec.headGroupSpec.template.spec.containers[0].image}')
+    # Going back to the bare tag would replace the head, and end its jobs.
+    [[ $deployed != "$image"@* ]] || image=$deployed
 fi
 
-operator=$(kubectl get crd rayclusters.ray.io --ignore-not-found --output name)
 if [[ -z $operator ]]; then
     need helm
     helm install kuberay-operator kuberay-operator --version 1.7.0 --wait \
@@ -64,16 +76,27 @@ fi
 
 # Kustomize takes only relative paths, so the image is set beside a copy of the manifests.
 cp -R "$root/k8s" "$scratch/k8s"
+# The label tells this deployment's head from one that it is about to replace.
+deployment=$(cksum <<< "$overlay $image" | cut -d ' ' -f 1)
 cat > "$scratch/kustomization.yaml" << END
 resources: [k8s/overlays/$overlay]
 images: [{name: couq-dist, newName: "$image"}]
+labels:
+  - pairs: {couq-dist/deployment: "$deployment"}
+    fields: [{kind: RayCluster, path: spec/headGroupSpec/template/metadata/labels, create: true}]
 END
 kubectl kustomize "$scratch" > "$scratch/manifests.yaml"
 kubectl apply --filename "$scratch/manifests.yaml" >&2
 
-in_namespace=(kubectl --namespace couq)
-"${in_namespace[@]}" wait raycluster/couq --for condition=HeadPodReady --timeout 15m >&2 ||
-    fail "The head did not start. See: kubectl --namespace couq describe pods,pvc"
+# For the pod: the RayCluster's conditions look stale to kubectl once its autoscaler has acted.
+echo "Waiting for the head." >&2
+deadline=$((SECONDS + 900))
+until "${in_namespace[@]}" wait pod --for condition=Ready --timeout 20s \
+    --selector "ray.io/node-type=head,couq-dist/deployment=$deployment" &> /dev/null; do
+    ((SECONDS < deadline)) ||
+        fail "The head did not start. See: kubectl --namespace couq describe pods,pvc"
+    sleep 1
+done
 
 "${in_namespace[@]}" port-forward service/couq-head-svc "$port:8265" > "$scratch/forwarding" &
 forwarder=$!

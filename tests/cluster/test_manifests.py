@@ -20,6 +20,17 @@ from tests.cluster.hosts import wait_for
 ROOT = Path(__file__).resolve().parents[2]
 OVERLAYS = ["overlays/cpu", "overlays/gpu", "job"]
 TOKEN = "administrator"
+DIGEST = "sha256:" + "ab" * 32
+FORWARD = 'echo "Forwarding from 127.0.0.1:8265 -> 8265"; exec sleep 600'
+# Replaces the head's pod by a ready one from the template, and leaves the RayCluster's status.
+OPERATOR = """
+"$@" delete pod head --ignore-not-found
+"$@" get raycluster couq --output 'jsonpath={.spec.headGroupSpec.template}' |
+    sed 's/^{/{"apiVersion":"v1","kind":"Pod",/; s/"metadata":{/&"name":"head",/' |
+    sed 's|"labels":{|&"ray.io/node-type":"head",|' | "$@" create --filename -
+"$@" patch pod head --subresource status \\
+    --patch '{"status":{"conditions":[{"type":"Ready","status":"True"}]}}'
+"""
 
 
 @pytest.fixture(scope="module")
@@ -179,27 +190,22 @@ def test_the_head_counts_gpu_workers_that_are_scaled_to_zero(api):
 
 @pytest.fixture
 def launch(api, require):
-    """Runs the script, with stand-ins for the operator, the port forward and `couq`."""
-    api.run("kubectl", "apply", "-k", ROOT / "k8s/overlays/cpu")
-    ready = {
-        "type": "HeadPodReady",
-        "status": "True",
-        "reason": "Test",
-        "message": "",
-        "lastTransitionTime": "2026-01-01T00:00:00Z",
-    }
-    patch = json.dumps({"status": {"conditions": [ready]}})
+    """Runs the script, with stand-ins for the operator, the port forward, docker and `couq`."""
     kubectl = ["kubectl", "-n", "couq"]
-    api.run(
-        *kubectl, "patch", "raycluster/couq", "--subresource=status", "--type=merge", "-p", patch
-    )
+    api.run(*kubectl, "delete", "raycluster/couq", "--ignore-not-found")
     api.run(
         *kubectl,
         *["create", "secret", "generic", "couq", "--from-literal=auth_token=t0k"],
         status=None,
     )
     stand_ins = {
-        "kubectl": f'[[ $3 == port-forward ]] && eval "$FORWARD"; exec {require("kubectl")} "$@"',
+        "kubectl": f"""
+            [[ $3 == port-forward ]] && eval "$FORWARD"
+            [[ $3 == wait ]] && operator {require("kubectl")} --namespace couq
+            exec {require("kubectl")} "$@"
+        """,
+        "operator": OPERATOR,
+        "docker": f'echo "$@" >> docker.log; echo "v1: digest: {DIGEST} size: 1"',
         "couq": 'printf "%s\\n" "$RAY_AUTH_TOKEN" "$@"',
     }
     for name, body in stand_ins.items():
@@ -211,20 +217,26 @@ def launch(api, require):
     return lambda *arguments, **options: api.run(script, *arguments, PATH=path, **options)
 
 
-def test_the_script_deploys_the_image_and_submits_with_the_token(api, launch):
+def deployed(api):
+    command = ["kubectl", "-n", "couq", "get", "raycluster/couq", "-o", "json"]
+    return json.loads(api.run(*command).stdout)["spec"]
+
+
+def test_the_script_deploys_what_it_built_and_submits_with_the_token(api, launch):
     image = "registry.example:5000/lab/couq:v1"
-    forward = 'echo "Forwarding from 127.0.0.1:8265 -> 8265"; exec sleep 600'
-    done = launch("--gpu", image, "my sweep.yaml", "--output", "/shared/a b", FORWARD=forward)
+    arguments = ["--gpu", image, "my sweep.yaml", "--output", "/shared/a b"]
+    done = launch("--build", *arguments, FORWARD=FORWARD)
     assert done.stdout.splitlines() == [
         *("t0k", "submit", "my sweep.yaml", "--address", "http://127.0.0.1:8265", "--follow"),
         *("--output", "/shared/a b"),
     ]
     assert "t0k" not in done.stderr
-    cluster = json.loads(
-        api.run(*["kubectl", "-n", "couq", "get", "raycluster/couq", "-o", "json"]).stdout
-    )
-    assert {spec["containers"][0]["image"] for spec in pod_specs(cluster["spec"])} == {image}
-    assert cluster["spec"]["workerGroupSpecs"][0]["groupName"] == "gpu"
+    assert "--platform linux/amd64" in (api.folder / "docker.log").read_text()
+    cluster = deployed(api)
+    assert {spec["containers"][0]["image"] for spec in pod_specs(cluster)} == {f"{image}@{DIGEST}"}
+    assert cluster["workerGroupSpecs"][0]["groupName"] == "gpu"
+    launch(*arguments, FORWARD=FORWARD)
+    assert deployed(api) == cluster, "running it again must not replace the head"
 
 
 def test_the_script_submits_nothing_to_a_port_that_is_taken(launch):
