@@ -12,16 +12,10 @@ import sys
 import time
 from concurrent.futures import ProcessPoolExecutor, as_completed
 
-from couq_dist.compute.backend import Backend, resolve_device
-from couq_dist.compute.fitter import Fitter
-from couq_dist.engine.trial_run import (
-    Inputs,
-    begin_run,
-    clear_checkpoints,
-    describe,
-    limit_threads,
-    run_trial,
-)
+from couq_dist.compute.backend import resolve_device
+from couq_dist.engine.in_process import run_here
+from couq_dist.engine.trial_run import Inputs, begin_run, end_run, limit_threads
+from couq_dist.engine.watching import Watcher
 from couq_dist.errors import UserError
 from couq_dist.experiment.config import load_config
 from couq_dist.experiment.plan import make_plan
@@ -32,13 +26,12 @@ _shared = {}  # forked workers inherit the plan and the features
 
 
 def _run(index):
-    plan, store, trial = _shared["plan"], _shared["store"], _shared["trials"][index]
+    trial = _shared["trials"][index]
     try:
-        backend, fitter = Backend(plan.device), Fitter(plan.config.fit_library)
-        *_, row = run_trial(trial, _shared[trial.features], store, backend, fitter)
+        run_here(_shared["plan"], trial, _shared[trial.features], Watcher())
     except Exception as error:
-        row = store.write_failed(trial.cell, describe(error))
-    return f"{trial}: {row['error'] or 'done'}"
+        return f"{trial}: {error!r}"
+    return f"{trial}: done"
 
 
 def run_pool(config, processes):
@@ -53,13 +46,12 @@ def run_pool(config, processes):
     store = begin_run(plan)
     print(plan.outline(), file=sys.stderr)
     _shared.update({features.key: Inputs.load(features) for features in plan.pending_features})
-    _shared.update(plan=plan, store=store, trials=plan.pending)
+    _shared.update(plan=plan, trials=plan.pending)
     with ProcessPoolExecutor(processes, fork) as pool:
         runs = [pool.submit(_run, index) for index in range(len(plan.pending))]
         for count, run in enumerate(as_completed(runs), 1):
             print(f"{count}/{len(runs)} {run.result()}", file=sys.stderr)
-    store.end()
-    clear_checkpoints(store)
+    end_run(plan)
     return store.rows()
 
 

@@ -22,22 +22,24 @@ def sweep(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Check the grid and list it, and run nothing.")
     ] = False,
+    in_process: Annotated[
+        bool,
+        typer.Option("--in-process", help="Run trials one by one without Ray, for a debugger."),
+    ] = False,
 ) -> None:
     """Extract what is missing, run the grid, and print the leaderboard."""
-    from couq_dist.results.text import leaderboard_text
-
     if dry_run:
         print(
             couq_dist.plan_sweep(config, output=output, address=address, overrides=overrides or ())
         )
         return
-    with (
-        on_ctrl_c(),
-        redirect_stdout(sys.stderr),
-    ):  # Ray's warnings, and what a user's method prints
-        results = couq_dist.sweep(config, output=output, address=address, overrides=overrides or ())
+    # Ray's warnings, and what a user's method prints, are no part of the leaderboard.
+    with on_ctrl_c(), redirect_stdout(sys.stderr):
+        results = couq_dist.sweep(
+            config, output=output, address=address, overrides=overrides or (), in_process=in_process
+        )
     rows = results.rows()
-    print(leaderboard_text(rows), end="")
+    print(results.text(), end="")
     place = shlex.quote(str(results.store.location))
     print(f"Results are in {place}", file=sys.stderr)
     if undone := [row for row in rows if row["status"] != "done"]:

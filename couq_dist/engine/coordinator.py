@@ -4,20 +4,22 @@ import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import ray
-from ray import tune
-from ray._raylet import setproctitle  # type: ignore[attr-defined]
-from ray.exceptions import RayError, RaySystemError, RayTaskError
+from ray import cloudpickle, tune
+from ray.exceptions import RayError, RayTaskError
 
 from couq_dist.compute.backend import Backend, Device
 from couq_dist.compute.fitter import Fitter, Library
+from couq_dist.engine.cluster.internals import name_this_process
 from couq_dist.engine.cluster.resources import TrialResources
 from couq_dist.engine.fit_actors import ActorFitter
-from couq_dist.engine.trial_run import Record, describe, limit_threads, run_trial
+from couq_dist.engine.node_copies import SharedFeatures
+from couq_dist.engine.trial_run import Inputs, Record, describe, limit_threads, run_trial
+from couq_dist.errors import UserError
 from couq_dist.experiment.plan import PlannedTrial
-from couq_dist.experiment.records import IterationRecord
+from couq_dist.experiment.records import AXES, TOTALS, IterationRecord, TaskRecord
 from couq_dist.io.location import StorageError
 from couq_dist.methods.user_code import UserCode, make_importable
 from couq_dist.results.store import ResultStore, Row
@@ -27,113 +29,135 @@ _SECONDS_BETWEEN_REPORTS = 2.0
 
 
 @dataclass(frozen=True)
-class PendingTrials:
-    """All that a sweep's coordinators share. A trial's Tune config holds an index into `trials`."""
+class SweepContext:
+    """What all of a sweep's trials share."""
 
+    name: str
     store: ResultStore
     device: Device
     library: Library
-    trials: Sequence[PlannedTrial]
-    inputs: Mapping[str, "ray.ObjectRef[Any]"]  # both by the key of the features
-    allotments: Mapping[str, TrialResources]
-
-
-@dataclass(frozen=True)
-class SweepRefs:
-    """The part of a trial's Tune config that is the same for the whole sweep."""
-
-    sweep: str
-    code: "ray.ObjectRef[Sequence[UserCode]]"
-    work: "ray.ObjectRef[PendingTrials]"
-
-    def __deepcopy__(self, _: object) -> Self:
-        return self  # copying a reference would pin the features for as long as Ray is connected
+    code: Sequence[UserCode]
+    features: Mapping[str, SharedFeatures]  # both by the key of the features
+    resources: Mapping[str, TrialResources]
+    reports_every_task: bool
 
 
 @dataclass(frozen=True)
 class Report:
-    """What a trial has done since it last reported."""
+    """What a trial has done since its last result."""
 
-    records: Sequence[Record] = ()
-    row: Row | None = None  # once the trial has ended, well or badly
-    mistake: str | None = None  # one that no trial can get past
+    records: Sequence[Record]
+    row: Row | None  # once the trial has ended, well or badly
+    measures: Mapping[str, float]  # those of the result, without the numbers that Tune adds
+
+
+def tune_config(trial: PlannedTrial) -> dict[str, Any]:
+    """A trial's parameters, as Tune and the trackers see them."""
+    return {
+        "trial": str(trial),
+        **{axis: getattr(trial, axis) for axis in AXES},
+        "settings": trial.setup["settings"],
+        "protocol": trial.setup["protocol"],
+        "features": trial.features,
+        "key": trial.key,
+    }
 
 
 class Coordinator(tune.Trainable):
-    """A trial's own error ends that trial. A lost process, node or store raises, to be retried."""
+    """A trial's own error ends that trial. A lost process, node or store raises, to be retried.
 
-    @classmethod
-    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
-        return tune.PlacementGroupFactory(config["bundles"])
+    A result has the latest task's measures as `task/<name>`, and the last also the trial's own.
+    Its `report` is for the watchers.
+    A `mistake` is one that no trial can get past.
+    """
 
-    def __repr__(self) -> str:
-        return f"coordinator of {self.config['shared'].sweep}"
-
-    def setup(self, config: dict[str, Any]) -> None:
+    def setup(self, config: dict[str, Any], sweep: SweepContext, trials: bytes) -> None:  # type: ignore[override]
+        """`trials` come pickled, since they may refer to classes in `sweep.code`."""
+        self._sweep, self._pickled_trials = sweep, trials
+        self._trials: dict[str, PlannedTrial] = {}
         self._resources: TrialResources | None = None
-        self._mistake = self._load_work(config["shared"])
         self.reset_config(config)
 
-    def _load_work(self, shared: SweepRefs) -> str | None:
-        """Returns what keeps this node from doing it, if anything."""
-        worker = f"the worker at {ray.util.get_node_ip_address()}"
-        make_importable(ray.get(shared.code))  # before `work`, which refers to its classes
-        try:
-            self._work: PendingTrials = ray.get(shared.work)
-        except RaySystemError as error:
-            return f"methods: {worker} cannot import them: {error.client_exc}. Install it there."
-        if not (self._work.store.location / "run.json").exists():
-            return (
-                f"output: {worker} cannot see {self._work.store.location}. On a cluster, give a "
-                "folder that every node mounts, or an s3:// or gs:// URI."
-            )
-        return None
+    def __repr__(self) -> str:
+        return f"coordinator of {self._sweep.name}"
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         # Tune moves each trial to a folder of its own, where a user's relative paths would break.
         os.chdir(os.environ.get("TUNE_ORIG_WORKING_DIR", "."))
-        if not self._mistake:
-            self._trial = self._work.trials[new_config["trial"]]
-            self._events = self._run()
+        self._events: Iterator[Record | Row] | None = None
+        self._task = 0
         return True
 
     def step(self) -> dict[str, Any]:
-        report = Report(mistake=self._mistake) if self._mistake else self._advance()
-        return {"report": report, "done": bool(report.row or report.mistake)}
+        if self._events is None:
+            try:
+                self._trial = self._find_trial(self.config["key"])
+                self._events = self._run(self._sweep.features[self._trial.features].open())
+            except UserError as error:
+                if _is_transient(error):
+                    raise
+                return {"mistake": str(error), "done": True}
+        records, row = self._advance(self._events)
+        measures = {}
+        if tasks := [record for record in records if isinstance(record, TaskRecord)]:
+            self._task, values = tasks[-1].task, vars(tasks[-1]) | tasks[-1].measures
+            measures = {f"task/{name}": values[name] for name in values if name != "task"}
+        if row:
+            measures |= {name: row.get(name) for name in (*self._trial.measures, *TOTALS)}
+        numbers = {name: v for name, v in measures.items() if isinstance(v, int | float)}
+        report = Report(records, row, numbers)
+        return {**numbers, "report": report, "training_iteration": self._task, "done": bool(row)}
 
-    def _advance(self) -> Report:
+    def _find_trial(self, key: str) -> PlannedTrial:
+        if not self._trials:
+            worker, output = f"the worker at {ray.util.get_node_ip_address()}", self._sweep.store
+            if not (output.location / "run.json").exists():
+                raise UserError(
+                    f"output: {worker} cannot see {output.location}. On a cluster, give a "
+                    "folder that every node mounts, or an s3:// or gs:// URI."
+                )
+            make_importable(self._sweep.code)
+            try:
+                self._trials = cloudpickle.loads(self._pickled_trials)
+            except ImportError as error:
+                raise UserError(
+                    f"methods: {worker} cannot import them: {error}. Install it there."
+                ) from None
+        return self._trials[key]
+
+    def _advance(self, events: Iterator[Record | Row]) -> tuple[list[Record], Row | None]:
         records: list[Record] = []
         deadline = time.monotonic() + _SECONDS_BETWEEN_REPORTS
-        setproctitle(f"ray::Coordinator {self._trial}")
+        name_this_process(f"ray::Coordinator {self._trial}")
         try:
-            for event in self._events:
+            for event in events:
                 if isinstance(event, dict):
-                    return Report(records, row=event)
+                    return records, event
                 records.append(event)
-                setproctitle(f"ray::Coordinator {self._trial}, {_next_step(event)}")
-                if time.monotonic() > deadline:
+                name_this_process(f"ray::Coordinator {self._trial}, {_next_step(event)}")
+                is_wanted = self._sweep.reports_every_task and isinstance(event, TaskRecord)
+                if is_wanted or time.monotonic() > deadline:
                     break
         except (Exception, SystemExit) as error:
             if _is_transient(error):
                 raise
-            return Report(records, self._work.store.write_failed(self._trial.cell, describe(error)))
-        return Report(records)
+            return records, self._sweep.store.write_failed(self._trial.cell, describe(error))
+        return records, None
 
-    def _run(self) -> Iterator[Record | Row]:
-        work, trial = self._work, self._trial
-        backend, resources = Backend(work.device), work.allotments[trial.features]
+    def _run(self, inputs: Inputs) -> Iterator[Record | Row]:
+        sweep, trial = self._sweep, self._trial
+        backend, resources = Backend(sweep.device), sweep.resources[trial.features]
         if resources != self._resources:
             self._resources = resources
             limit_threads(resources.threads)
             self._fitter = (
-                ActorFitter(self.config["shared"].sweep, resources, backend, work.library)
+                ActorFitter(sweep.name, resources, backend, sweep.library)
                 if resources.fit_actors
-                else Fitter(work.library)
+                else Fitter(sweep.library)
             )
         if isinstance(self._fitter, ActorFitter):
             self._fitter.trial = str(trial)
-        inputs = ray.get(work.inputs[trial.features])
-        yield from run_trial(trial, inputs, work.store, backend, self._fitter)
+        yield from run_trial(trial, inputs, sweep.store, backend, self._fitter)
 
 
 def _is_transient(error: BaseException) -> bool:

@@ -1,84 +1,82 @@
 """Run a plan's pending trials on Ray Tune, each on a coordinator that is then reused."""
 
-from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Sequence
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
 
-import ray
+from ray import cloudpickle, tune
 
+from couq_dist.engine import tuning
 from couq_dist.engine.cluster import capacity
 from couq_dist.engine.cluster.placement import resources_for
 from couq_dist.engine.cluster.resources import TrialResources
-from couq_dist.engine.coordinator import Coordinator, PendingTrials, Report, SweepRefs
-from couq_dist.engine.trial_run import Inputs
-from couq_dist.engine.tuning import Lost, controlling
+from couq_dist.engine.coordinator import Coordinator, SweepContext, tune_config
+from couq_dist.engine.node_copies import NodeCopies
+from couq_dist.engine.trackers import Tracking
 from couq_dist.engine.watching import Watcher
 from couq_dist.errors import UserError
-from couq_dist.experiment.plan import Plan, PlannedTrial
-from couq_dist.experiment.records import AXES
+from couq_dist.experiment.plan import Plan, PlannedTrial, errors_located
 from couq_dist.results.store import ResultStore
 
 ATTEMPTS = 5
+# Tune holds every trial of a `fit` in memory, and looks through them all at each step.
+TRIALS_A_FIT = 500
+_TURNS_A_FIT = 20  # at least, so that the slots seldom stand idle while a `fit` runs out
+_COLOURS = re.compile(r"\x1b\[\d+m")
 
 
-def run_grid(plan: Plan, watchers: Sequence[Watcher]) -> None:
+def run_grid(
+    plan: Plan, copies: NodeCopies, watcher: Watcher, trackers: Sequence[Tracking] = ()
+) -> None:
     """Ray must be connected, and the features extracted."""
-    cells: dict[str, list[PlannedTrial]] = {}
-    for cell in plan.trials:
-        cells.setdefault(cell.key, []).append(cell)
-    for trial, report in _reports(plan, _share_out(plan)):
-        if report.mistake:
-            raise UserError(f"{plan.config.origin}: {report.mistake}")
-        for watcher in watchers:
-            for record in report.records:
-                watcher.stepped(trial, record)
-            if report.row:
-                for cell in cells[trial.key]:
-                    place = {axis: getattr(cell, axis) for axis in AXES}
-                    watcher.finished(cell, report.row | place)
-
-
-def _share_out(plan: Plan) -> PendingTrials:
-    """Put each feature matrix in the object store once. A node then holds one copy of it."""
-    inputs, allotments = {}, {}
-    for feature_set in plan.pending_features:
-        loaded = Inputs.load(feature_set)
-        allotments[feature_set.key] = resources_for(plan, loaded.vectors.shape)
-        inputs[feature_set.key] = ray.put(loaded)
-        del loaded  # before the next is read
-    return PendingTrials(
-        ResultStore(plan.config.output),
-        plan.device,
-        plan.config.fit_library,
-        plan.pending,
-        inputs,
-        allotments,
+    with errors_located(plan.config):
+        features = copies.share(plan.pending_features)
+    resources = {f.key: resources_for(plan, features[f.key].shape) for f in plan.pending_features}
+    sweep = SweepContext(
+        name=plan.config.name,
+        store=ResultStore(plan.config.output),
+        device=plan.device,
+        library=plan.config.fit_library,
+        code=plan.code,
+        features=features,
+        resources=resources,
+        reports_every_task=bool(trackers),
     )
+    pending, slots = plan.pending, _most_at_once(resources.values())
+    size = max(TRIALS_A_FIT, _TURNS_A_FIT * slots)
+    for start in range(0, len(pending), size):
+        trials = {trial.key: trial for trial in pending[start : start + size]}
+        trainable = tune.with_resources(
+            tune.with_parameters(Coordinator, sweep=sweep, trials=cloudpickle.dumps(trials)),
+            lambda config: tune.PlacementGroupFactory(resources[config["features"]].bundles()),
+        )
+        configs = [tune_config(trial) for trial in trials.values()]
+        callbacks = [_Relay(plan, trials, watcher), *trackers]
+        tuning.fit(trainable, configs, callbacks, attempts=ATTEMPTS, slots=slots)
 
 
-def _reports(plan: Plan, work: PendingTrials) -> Iterator[tuple[PlannedTrial, Report]]:
-    shared = SweepRefs(plan.config.name, ray.put(plan.code), ray.put(work))
-    queue, attempts = deque(range(len(work.trials))), Counter[int]()
-    # Enough trials wait to refill every slot, and so to make an autoscaler grow.
-    slots = _most_at_once(work.allotments.values())
-    with controlling(Coordinator) as controller:
-        while queue or not controller.is_finished():
-            while queue and controller.waiting < slots:
-                trial = work.trials[index := queue.popleft()]
-                bundles = work.allotments[trial.features].bundles()
-                controller.submit(
-                    str(trial), {"trial": index, "bundles": bundles, "shared": shared}
-                )
-            for config, report in controller.advance():
-                trial = work.trials[index := config["trial"]]
-                if not isinstance(report, Lost):
-                    yield trial, report
-                    continue
-                attempts[index] += 1
-                if attempts[index] < ATTEMPTS:
-                    queue.appendleft(index)
-                else:
-                    error = f"Its worker or storage failed {ATTEMPTS} times.\n\n{report.log}"
-                    yield trial, Report(row=work.store.write_failed(trial.cell, error))
+class _Relay(tuning.DriverCallback):
+    """Tells the watcher what the trials report, and stores those that Tune has given up."""
+
+    def __init__(self, plan: Plan, trials: dict[str, PlannedTrial], watcher: Watcher) -> None:
+        self._config, self._trials, self._watcher = plan.config, trials, watcher
+
+    def on_trial_result(self, trial: Any, result: dict[str, Any], **_: Any) -> None:  # type: ignore[override]
+        if "mistake" in result:
+            raise UserError(f"{self._config.origin}: {result['mistake']}")
+        planned, report = self._trials[trial.config["key"]], result["report"]
+        for record in report.records:
+            self._watcher.stepped(planned, record)
+        if report.row:
+            self._watcher.finished(planned, report.row)
+
+    def on_trial_error(self, trial: Any, **_: Any) -> None:  # type: ignore[override]
+        planned = self._trials[trial.config["key"]]
+        log = _COLOURS.sub("", Path(trial.error_file).read_text())
+        error = f"Its worker or storage failed {ATTEMPTS} times.\n\n{log}"
+        row = ResultStore(self._config.output).write_failed(planned.cell, error)
+        self._watcher.finished(planned, row)
 
 
 def _most_at_once(allotments: Iterable[TrialResources]) -> int:

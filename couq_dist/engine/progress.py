@@ -8,14 +8,20 @@ from couq_dist.results.store import Row
 
 
 class ProgressDisplay(ProgressBars, Watcher):
-    def __init__(self) -> None:
+    def __init__(self, lines_only: bool = False) -> None:
+        """A live bar would redraw over a debugger's prompt."""
         super().__init__()
+        self._is_live = self._is_live and not lines_only
+        self._stage = "Trials"
+        self._grids = 0
         self._task_counts: dict[str, int] = {}
         self._running: dict[str, float] = {}  # the share of each trial's tasks that is done
         self._ended: set[str] = set()
 
     def started(self, plan: Plan) -> None:
-        self._task_counts = dict(plan.task_counts)
+        self._task_counts, self._running, self._ended = dict(plan.task_counts), {}, set()
+        self._grids += 1
+        self._stage = "Trials" if self._grids == 1 else f"Trials of round {self._grids}"
         self.say(f"{plan.config.name}: {plan.outline()}")
 
     def stepped(self, trial: PlannedTrial, record: TaskRecord | IterationRecord) -> None:
@@ -31,6 +37,9 @@ class ProgressDisplay(ProgressBars, Watcher):
             self._ended.add(trial.key)
             self._show_trials()
 
+    def noted(self, message: str) -> None:
+        self.say(message)
+
     def _show_trials(self) -> None:
         ended = len(self._ended)
-        self.show("Trials", ended + sum(self._running.values()), ended, len(self._task_counts))
+        self.show(self._stage, ended + sum(self._running.values()), ended, len(self._task_counts))

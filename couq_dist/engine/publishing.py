@@ -42,6 +42,8 @@ class PeriodicPublisher(Watcher):
         self._publish()
 
     def started(self, plan: Plan) -> None:
+        with self.lock:
+            self.plan, self.rows = None, {}
         self.update(ResultStore(plan.config.output).rows())
         self.plan = plan
 

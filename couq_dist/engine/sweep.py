@@ -2,20 +2,29 @@
 
 from collections.abc import Sequence
 from contextlib import ExitStack
-from functools import partial
+from functools import cached_property, partial
 from importlib import import_module
+from typing import TYPE_CHECKING
 
-from couq_dist.compute.backend import resolve_device
+from couq_dist.compute.backend import Device, resolve_device
+from couq_dist.data.loading import embed_missing
 from couq_dist.data.sources.builtin import may_download
 from couq_dist.engine.cluster.startup import is_embedded, ray_session
+from couq_dist.engine.output_lock import locked
 from couq_dist.engine.progress import ProgressDisplay
-from couq_dist.engine.trial_run import begin_run, clear_checkpoints
-from couq_dist.engine.watching import Watcher
+from couq_dist.engine.search import check_search, run_search
+from couq_dist.engine.trial_run import begin_run, end_run
+from couq_dist.engine.watching import Watcher, Watchers
+from couq_dist.errors import UserError
 from couq_dist.experiment.config import ConfigLike, SweepConfig, load_config
 from couq_dist.experiment.plan import Plan, errors_located, make_plan
 from couq_dist.io.location import Location, Place
 from couq_dist.results.run import Results
 from couq_dist.results.store import ResultStore
+
+if TYPE_CHECKING:
+    from couq_dist.engine.node_copies import NodeCopies
+    from couq_dist.engine.trackers import Tracking
 
 
 def sweep(
@@ -26,17 +35,42 @@ def sweep(
     overrides: Sequence[str] = (),
     progress: bool = True,
     watchers: Sequence[Watcher] = (),
+    in_process: bool = False,
 ) -> Results:
     """Run whatever the output folder lacks of a config's grid, and return the grid's results.
 
-    `config` is a YAML file or a dict, and each override is a `KEY=VALUE`. Without an `address`,
-    this uses the Ray that the caller has connected, or else embeds one for as long as it runs.
-    A mistake in the config or the data raises UserError before any work. A trial that fails
+    A mistake in the config or the data raises UserError before any trial runs. A trial that fails
     raises nothing: its row has the status "failed", and the next sweep tries it again.
+
+    Parameters
+    ----------
+    config : path, dict or SweepConfig
+        A YAML file, or the same fields.
+    output : path or URI, optional
+        In place of the config's `output`.
+    address : str, optional
+        A cluster to join, as HOST:PORT or "auto". Without one, this uses the Ray that the caller
+        has connected, or else embeds one for as long as it runs.
+    overrides : sequence of str
+        Each a `KEY=VALUE`, as for `--set`.
+    progress : bool
+        Whether to show progress on standard error.
+    watchers : sequence of Watcher
+        Each is told of every iteration, task and trial.
+    in_process : bool
+        Run the trials one by one in this process, without Ray, so that breakpoints work. The
+        results are the same, and the first trial that fails raises its error.
+
+    Examples
+    --------
+    >>> sweep("my.yaml", overrides=["seeds=[0, 1]"]).leaderboard()  # doctest: +SKIP
     """
-    with ProgressDisplay() as display:
-        loaded = load_config(config, overrides, output)
-        return run_sweep(loaded, address, [*watchers, display] if progress else watchers)
+    if in_process and address:
+        raise UserError("--in-process runs without Ray. Leave it out, or leave out --address.")
+    loaded = load_config(config, overrides, output)
+    with ProgressDisplay(lines_only=in_process) as display, ExitStack() as session:
+        watcher = Watchers([*watchers, display] if progress else watchers)
+        return _Sweep(loaded, address, in_process, watcher, session).run()
 
 
 def plan_sweep(
@@ -46,78 +80,150 @@ def plan_sweep(
     address: str | None = None,
     overrides: Sequence[str] = (),
 ) -> Plan:
-    """Check a sweep and list its trials, without running or storing any."""
+    """Check a sweep and list its trials, without running or storing any.
+
+    The parameters are those of `sweep`. A search is checked, and its trials are not listed.
+
+    Examples
+    --------
+    >>> print(plan_sweep("my.yaml"))  # doctest: +SKIP
+    """
+    loaded = load_config(config, overrides, output)
     with ExitStack() as session:
         session.callback(may_download.reset, may_download.set(False))
-        return _plan(load_config(config, overrides, output), address, session)
-
-
-def run_sweep(
-    config: SweepConfig, address: str | None = None, watchers: Sequence[Watcher] = ()
-) -> Results:
-    on_a_cluster = not is_embedded(address)
-    with ExitStack() as session:
-        plan = _plan(config, address, session, watchers)
-        store = begin_run(plan)
-        if on_a_cluster:
-            from couq_dist.engine.metrics import Metrics
-
-            watchers = [session.enter_context(Metrics()), *watchers]
-        for watcher in watchers:
-            watcher.started(plan)
-        if plan.pending:
-            _enter_ray(config, address, session)
-            _run(plan, watchers)
-    store.end()
-    if store.finished() >= {trial.key for trial in plan.trials}:
-        clear_checkpoints(store)
-    return Results(store.location)
-
-
-def _enter_ray(config: SweepConfig, address: str | None, session: ExitStack) -> None:
-    has_own_method = any(":" in method.name for method in config.methods)
-    import_tune = partial(import_module, "couq_dist.engine.grid")
-    session.enter_context(ray_session(address, worker_output=has_own_method, meanwhile=import_tune))
-
-
-def _plan(
-    config: SweepConfig, address: str | None, session: ExitStack, watchers: Sequence[Watcher] = ()
-) -> Plan:
-    """Only a cluster is asked what it has: on this machine, a finished sweep starts no Ray."""
-    output, done = Location.of(config.output), ResultStore(config.output).finished()
-    shared_store = config.feature_store or str(output / "features")
-    if is_embedded(address):
-        with errors_located(config):
-            device = resolve_device(config.device)
-        return make_plan(
-            config, device, config.feature_store if output.is_local else shared_store, done
-        )
-
-    from couq_dist.engine.cluster import placement
-
-    _enter_ray(config, address, session)
-    plan = make_plan(config, placement.declared_device(config), shared_store, done)
-    if plan.pending:
-        placement.require_room(plan)
-    for watcher in watchers:
-        watcher.checked()
-    if plan.pending and (device := placement.usable_device(plan)) != plan.device:
-        return make_plan(config, device, shared_store, done)
+        plan = _Sweep(loaded, address, False, Watchers([]), session).check()
+    with errors_located(loaded):
+        for features in plan.pending_features:
+            features.check()
     return plan
 
 
-def _run(plan: Plan, watchers: Sequence[Watcher]) -> None:
-    from couq_dist.engine.cluster.placement import require_room
-    from couq_dist.engine.grid import run_grid
+class _Sweep:
+    """One call of `sweep`. What it starts, Ray included, starts at first need and ends with it."""
 
-    def embedded(what: str, done: int, total: int) -> None:
-        for watcher in watchers:
-            watcher.embedded(what, done, total)
+    def __init__(
+        self,
+        config: SweepConfig,
+        address: str | None,
+        in_process: bool,
+        watcher: Watchers,
+        session: ExitStack,
+    ) -> None:
+        self._config, self._address, self._in_process = config, address, in_process
+        self._watcher, self._session = watcher, session
+        self._on_a_cluster = not in_process and not is_embedded(address)
 
-    require_room(plan)
-    for feature_set in plan.pending_features:
-        if feature_set.missing:
-            from couq_dist.engine.embedding_actors import extract_missing
+    def check(self) -> Plan:
+        plan = self._plan(self._config)
+        if self._config.search:
+            check_search(self._config, self._config.search)
+        return plan
 
-            extract_missing(feature_set, plan.device, partial(embedded, plan.title(feature_set)))
-    run_grid(plan, watchers)
+    def run(self) -> Results:
+        config, plan = self._config, self.check()
+        with errors_located(config, "output"):
+            self._session.enter_context(locked(Location.of(config.output)))
+        if self._on_a_cluster:
+            from couq_dist.engine.metrics import Metrics
+
+            self._watcher.checked()
+            self._watcher.all.insert(0, self._session.enter_context(Metrics()))
+        if config.trackers and self._in_process:
+            self._watcher.noted("The trackers are Tune's, and get nothing from --in-process.")
+        if config.search:
+            plan = self._plan(
+                run_search(
+                    config,
+                    config.search,
+                    lambda grid: self._run(self._plan(grid)).rows(),
+                    self._watcher.noted,
+                )
+            )
+        return self._run(plan)
+
+    def _plan(self, config: SweepConfig) -> Plan:
+        output, feature_store = Location.of(self._config.output), config.feature_store
+        if self._on_a_cluster or not output.is_local:
+            feature_store = feature_store or str(output / "features")
+        done = ResultStore(config.output).finished()
+        plan = make_plan(config, self._device, feature_store, done)
+        if plan.pending and self._on_a_cluster:
+            from couq_dist.engine.cluster.placement import require_room
+
+            require_room(plan)
+        return plan
+
+    def _run(self, plan: Plan) -> Results:
+        trackers = self._trackers if plan.pending and not self._in_process else []
+        if plan.pending and self._on_a_cluster:
+            from couq_dist.engine.cluster.placement import wait_for_a_worker
+
+            with errors_located(plan.config):
+                wait_for_a_worker(plan.device, self._watcher.noted)
+        store = begin_run(plan)
+        self._watcher.started(plan)
+        if plan.pending and self._in_process:
+            self._run_in_process(plan)
+        elif plan.pending:
+            self._run_on_ray(plan, trackers)
+        end_run(plan)
+        return Results(store.location)
+
+    def _run_in_process(self, plan: Plan) -> None:
+        from couq_dist.engine.in_process import run_in_process
+
+        for features in plan.pending_features:
+            embed_missing(
+                features, plan.device, partial(self._watcher.embedded, plan.title(features))
+            )
+        run_in_process(plan, self._watcher)
+
+    def _run_on_ray(self, plan: Plan, trackers: Sequence["Tracking"]) -> None:
+        copies = self._node_copies
+        from couq_dist.engine.cluster.placement import require_room
+        from couq_dist.engine.grid import run_grid
+
+        require_room(plan)
+        for features in plan.pending_features:
+            if features.missing:
+                from couq_dist.engine.embedding_actors import extract_missing
+
+                progress = partial(self._watcher.embedded, plan.title(features))
+                extract_missing(features, plan.device, progress)
+        run_grid(plan, copies, self._watcher, trackers)
+
+    def _connect(self) -> None:
+        prints = bool(self._config.own_parts)
+        import_tune = partial(import_module, "couq_dist.engine.grid")
+        self._session.enter_context(
+            ray_session(self._address, worker_output=prints, meanwhile=import_tune)
+        )
+
+    @cached_property
+    def _device(self) -> Device:
+        """Only a cluster is asked what it has: on this machine, a finished sweep starts no Ray."""
+        if not self._on_a_cluster:
+            with errors_located(self._config):
+                return resolve_device(self._config.device)
+        from couq_dist.engine.cluster.placement import declared_device
+
+        self._connect()
+        return declared_device(self._config.device)
+
+    @cached_property
+    def _node_copies(self) -> "NodeCopies":
+        self._connect()
+        from couq_dist.engine.node_copies import NodeCopies
+
+        copies = NodeCopies(self._config.output)
+        # An embedded node takes its files with it.
+        return self._session.enter_context(copies) if self._on_a_cluster else copies
+
+    @cached_property
+    def _trackers(self) -> list["Tracking"]:
+        if not self._config.trackers:
+            return []
+        from couq_dist.engine.trackers import Tracking
+
+        with errors_located(self._config, "trackers"):
+            return [Tracking(t, self._config, self._watcher.noted) for t in self._config.trackers]

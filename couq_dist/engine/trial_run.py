@@ -26,12 +26,13 @@ from couq_dist.results.store import ResultStore, Row
 
 Record = TaskRecord | IterationRecord
 
+THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _SUFFIX = ".trial-checkpoint"
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """A feature set as arrays alone, which Ray shares between a node's processes uncopied."""
+    """A feature set as arrays alone. Trials share `vectors`, and none may change it."""
 
     vectors: NDArray[np.float32]
     labels: NDArray[np.int64]
@@ -42,13 +43,14 @@ class Inputs:
     @classmethod
     def load(cls, feature_set: FeatureSet) -> "Inputs":
         features = feature_set.load()
+        features.vectors.flags.writeable = False
         labels, names = features.samples.encode()
         return cls(features.vectors, labels, features.samples.is_test, names, features.ids)
 
 
 def limit_threads(threads: int) -> None:
     """For the rest of this process: the libraries that are loaded, and those to come."""
-    for name in ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"):
+    for name in THREAD_VARIABLES:
         os.environ[name] = str(threads)
     threadpool_limits(threads)
     if torch := sys.modules.get("torch"):
@@ -95,12 +97,6 @@ def describe(error: BaseException) -> str:
     return f"{headline}\n\n{''.join(traceback.format_exception(error))}"
 
 
-def clear_checkpoints(store: ResultStore) -> None:
-    for file in (store.location / "checkpoints").children():
-        if file.name.endswith(_SUFFIX):
-            file.delete()
-
-
 def _checkpoint(store: ResultStore, key: str) -> Location:
     return store.location / "checkpoints" / f"{key}{_SUFFIX}"
 
@@ -112,3 +108,13 @@ def begin_run(plan: Plan) -> ResultStore:
         cells, measures = [trial.cell for trial in plan.trials], plan.trials[0].measures
         store.begin(config.name, config.model_dump(mode="json"), cells, measures)
     return store
+
+
+def end_run(plan: Plan) -> None:
+    """Write the flat tables and, if no trial is left to resume, remove the checkpoints."""
+    store = ResultStore(plan.config.output)
+    store.end()
+    if store.finished() >= {trial.key for trial in plan.trials}:
+        for file in (store.location / "checkpoints").children():
+            if file.name.endswith(_SUFFIX):
+                file.delete()

@@ -1,116 +1,113 @@
-"""Ray Tune's controller, stepped from our own loop.
+"""One `Tuner.fit` over a list of configs, which leaves no file and no handler behind."""
 
-`Tuner.fit` keeps every finished trial in memory, scans them all at each step, and pickles them to
-storage. The run's store already holds all that a sweep needs to resume, so this leaves that out.
-"""
-
-import logging
-import re
 import shutil
+import signal
 import tempfile
-from collections.abc import Iterator
+import threading
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from ray import tune
-from ray.train._internal.storage import StorageContext
-from ray.tune.execution import class_cache
-from ray.tune.execution.tune_controller import TuneController
-from ray.tune.experiment import Trial
-from ray.tune.search import BasicVariantGenerator
+from ray.tune.search import Searcher
 
-from couq_dist.engine.cluster.startup import replaced
-
-_COLOURS = re.compile(r"\x1b\[\d+m")
+from couq_dist.engine.cluster.internals import tune_copying_no_variables
+from couq_dist.engine.cluster.startup import environment, is_borrowed, quiet
 
 
-@dataclass(frozen=True)
-class Lost:
-    """A trial whose actor died or raised."""
+class DriverCallback(tune.Callback):
+    """Tune pickles its callbacks for `Tuner.restore`. A sweep resumes from its store instead."""
 
-    log: str
-
-
-Event = tuple[dict[str, Any], Any]
-"""A trial's config, and the `report` of one of its steps, or `Lost`."""
+    def __getstate__(self) -> dict[str, Any]:
+        return {}
 
 
-class _Inbox(tune.Callback):
+class _Listed(Searcher):
+    """Suggests the configs that it is given, in their order."""
+
+    def __init__(self, configs: Sequence[dict[str, Any]]) -> None:
+        super().__init__()
+        self._configs = iter(configs)
+
+    def suggest(self, trial_id: str) -> dict[str, Any]:
+        return next(self._configs)
+
+    def on_trial_complete(self, *_: Any, **__: Any) -> None:
+        pass
+
+
+class _Ending(DriverCallback):
+    """Removes the folders that Tune keeps on the driver, and counts the trials that ran out."""
+
     def __init__(self) -> None:
-        self.events: list[Event] = []
+        self.ended = 0
 
-    def on_trial_result(self, trial: Trial, result: Any, **_: Any) -> None:  # type: ignore[override]
-        self.events.append((trial.config, result["report"]))
+    def on_trial_complete(self, *_: Any, **__: Any) -> None:
+        self.ended += 1
 
-    def on_trial_error(self, trial: Trial, **_: Any) -> None:  # type: ignore[override]
-        self.events.append(
-            (trial.config, Lost(_COLOURS.sub("", Path(trial.error_file).read_text())))
-        )
+    on_trial_error = on_trial_complete
+
+    def on_experiment_end(self, trials: list[Any], **_: Any) -> None:
+        for trial in trials[:1]:
+            shutil.rmtree(trial.local_experiment_path, ignore_errors=True)
 
 
-class Controller(TuneController):
-    """Places each trial that it is given on a new or reused actor, and steps it to its end."""
+def fit(
+    trainable: Any,
+    configs: Sequence[dict[str, Any]],
+    callbacks: Sequence[tune.Callback],
+    *,
+    attempts: int,
+    slots: int,
+) -> None:
+    """Run each config on a new or reused actor. A config's `trial` is its name.
 
-    def __init__(self, trainable: type[tune.Trainable], scratch: str) -> None:
-        self._trainable, self._inbox = trainable.__name__, _Inbox()
-        tune.register_trainable(self._trainable, trainable)
-        no_search = BasicVariantGenerator()
-        no_search.set_finished()
-        super().__init__(
-            search_alg=no_search,
-            callbacks=[self._inbox],
-            storage=StorageContext(scratch, Path(scratch).name),
+    As many trials wait as there are `slots`, which refills each and makes an autoscaler grow.
+    """
+    switches = {
+        "TUNE_MAX_PENDING_TRIALS_PG": str(slots),
+        "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+        "RAY_AIR_NEW_OUTPUT": "0",  # the new one prints a banner at any verbosity
+        "TUNE_GLOBAL_CHECKPOINT_S": "inf",
+        # Tune's way to stop waits for the running steps. Only a Ray that stays up needs it.
+        "TUNE_DISABLE_SIGINT_HANDLER": "0" if is_borrowed() else "1",
+    }
+    with (
+        environment(switches),
+        tune_copying_no_variables(),
+        quiet("ray.tune"),
+        _signal_handlers_kept(),
+        tempfile.TemporaryDirectory() as scratch,
+    ):
+        tuning = tune.TuneConfig(
+            search_alg=_Listed(configs),
+            num_samples=len(configs),
             reuse_actors=True,
+            trial_name_creator=lambda trial: trial.config["trial"],
+            trial_dirname_creator=lambda trial: trial.trial_id,
         )
-
-    @property
-    def waiting(self) -> int:
-        return len(self._pending_trials)
-
-    def submit(self, name: str, config: dict[str, Any]) -> None:
-        self.add_trial(
-            Trial(
-                self._trainable,
-                config=config,
-                storage=self._storage,
-                trial_name_creator=lambda _: name,
-                trial_dirname_creator=lambda trial: trial.trial_id,
-            )
+        running = tune.RunConfig(
+            name=Path(scratch).name,
+            storage_path=scratch,
+            callbacks=[*callbacks, ending := _Ending()],
+            failure_config=tune.FailureConfig(max_failures=attempts - 1),
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            verbose=0,
         )
-
-    def advance(self) -> list[Event]:
-        """Wait a moment for something to happen."""
-        self.step()
-        for trial in [trial for trial in self._trials if trial.is_finished()]:
-            self._forget(trial)
-        events, self._inbox.events = self._inbox.events, []
-        return events
-
-    def checkpoint(self, force: bool = False, wait: bool = False) -> None:
-        self._trials_to_cache.clear()
-
-    def _forget(self, trial: Trial) -> None:
-        self._trials.remove(trial)
-        for held in (self._live_trials, self._stopped_trials, self._failed_trials):
-            held.discard(trial)
-        shutil.rmtree(trial.local_path or "", ignore_errors=True)
-
-    def stop_now(self) -> None:
-        """Tune's own cleanup waits for each running step to end."""
-        self._actor_manager.cleanup()
+        try:
+            tune.Tuner(trainable, tune_config=tuning, run_config=running).fit()
+        except tune.TuneError as error:  # It wraps what a callback has raised.
+            raise error.__context__ or error from None
+    if ending.ended < len(configs):  # Tune takes Ctrl-C for a request to return
+        raise KeyboardInterrupt
 
 
 @contextmanager
-def controlling(trainable: type[tune.Trainable]) -> Iterator[Controller]:
-    with ExitStack() as stack:
-        logger = logging.getLogger("ray.tune")
-        stack.callback(logger.setLevel, logger.level)
-        logger.setLevel(logging.CRITICAL)
-        # Tune would copy the driver's AWS keys into each actor's runtime environment. Without
-        # one, an actor can also take a worker process that Ray has started ahead of time.
-        stack.enter_context(replaced(class_cache, DEFAULT_ENV_VARS={}, ENV_VARS_TO_PROPAGATE=()))
-        controller = Controller(trainable, stack.enter_context(tempfile.TemporaryDirectory()))
-        stack.callback(controller.stop_now)
-        yield controller
+def _signal_handlers_kept() -> Iterator[None]:
+    """Tune leaves its own in place, and they would swallow the next Ctrl-C."""
+    with ExitStack() as undo:
+        if threading.current_thread() is threading.main_thread():
+            for number in (signal.SIGINT, signal.SIGUSR1):
+                undo.callback(signal.signal, number, signal.getsignal(number) or signal.SIG_DFL)
+        yield

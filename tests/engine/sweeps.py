@@ -22,10 +22,10 @@ def blobs():
     return vectors.astype(np.float32), labels
 
 
-def write_table(path, vectors, labels):
+def write_table(path, vectors, labels, **more):
     ids = [f"sample-{row}" for row in range(len(labels))]
     columns = {"id": ids, "label": [f"class-{n}" for n in labels], "embedding": list(vectors)}
-    pq.write_table(pa.table(columns), path)
+    pq.write_table(pa.table(columns | more), path)
 
 
 def own_method(folder, **settings):

@@ -73,9 +73,12 @@ def test_an_interrupted_sweep_finishes_with_the_same_results(tmp_path):
     assert len(tasks_begun(tmp_path)) <= 3 * TASKS + 2 * 3
     assert tasks_begun(tmp_path).count((0, 1)) == 1
 
-    pool = ["-m", "benchmarks.bare_pool", config, "--output", tmp_path / "undisturbed"]
-    assert "ray" not in run_with_imports(*pool)[1]
-    assert outcome(ResultStore(tmp_path / "run")) == outcome(ResultStore(tmp_path / "undisturbed"))
+    for name, command in {
+        "pool": ["-m", "benchmarks.bare_pool"],
+        "in process": [*COUQ[1:], "sweep", "--in-process"],
+    }.items():
+        assert "ray" not in run_with_imports(*command, config, "--output", tmp_path / name)[1]
+        assert outcome(ResultStore(tmp_path / "run")) == outcome(ResultStore(tmp_path / name))
 
     leaderboard, imported = run_with_imports(*COUQ[1:], "sweep", config)
     assert leaderboard == finished.stdout

@@ -28,16 +28,13 @@ assert "RAY_AUTH_TOKEN" not in os.environ
 """
 
 
-def test_an_embedded_sweep_listens_and_connects_on_loopback_alone(tmp_path, require):
-    isolated = [require("unshare"), "--net", *([] if os.geteuid() == 0 else ["--map-root-user"])]
-    if subprocess.run([*isolated, "true"], capture_output=True).returncode:
-        require("unshare-with-the-right-to-make-a-network-namespace")
+def test_an_embedded_sweep_listens_and_connects_on_loopback_alone(tmp_path, require, loopback_only):
     home, trace = tmp_path / "home", tmp_path / "trace"
     home.mkdir()
     calls = "trace=bind,connect,sendto,sendmsg,sendmmsg"
     subprocess.run(
         [
-            *(*isolated, "sh", "-c", '"$0" link set lo up && exec "$@"', require("ip")),
+            *loopback_only,
             *(require("strace"), "-f", "--seccomp-bpf", "-e", calls, "-s", "0", "-o", trace),
             *(sys.executable, "-c", AS_IN_A_NOTEBOOK, write_config(tmp_path)),
         ],

@@ -1,6 +1,5 @@
 """Sweeps on one real Ray of two cores, with a GPU that is only declared."""
 
-import gc
 import os
 import signal
 import sys
@@ -15,13 +14,12 @@ import ray
 from PIL import Image
 
 from couq_dist.compute.backend import Backend
-from couq_dist.engine import grid
-from couq_dist.engine.cluster import placement
+from couq_dist.engine import grid, node_copies
+from couq_dist.engine.cluster import capacity, placement
 from couq_dist.engine.cluster.resources import TrialResources
 from couq_dist.engine.cluster.startup import ray_session
 from couq_dist.engine.fit_actors import ActorFitter
 from couq_dist.engine.sweep import plan_sweep, sweep
-from couq_dist.engine.trial_run import Inputs
 from couq_dist.engine.watching import Watcher
 from couq_dist.errors import UserError
 from couq_dist.experiment.stream import Protocol, Stream
@@ -37,6 +35,7 @@ from tests.engine.sweeps import (
     untimed,
     wait_until,
     write_config,
+    write_table,
 )
 from tests.synthetic import flat
 
@@ -197,27 +196,51 @@ def test_a_library_that_workers_lack_is_named(tmp_path, monkeypatch):
         sweep(config)
 
 
-def test_features_are_held_once_and_only_for_the_sweep(tmp_path, monkeypatch):
+def test_a_node_holds_one_copy_for_the_sweep_and_the_driver_reads_none(tmp_path, monkeypatch):
     table = {"path": "blobs.parquet", "initial_classes": 2, "increment": 2}
     datasets = [{"name": "tidy", **table}, {"name": "noisy", "label_noise": 0.1, **table}]
-    shared, put = [], ray.put
+    mapped = set()
 
-    def noting_put(value, **options):
-        reference = put(value, **options)
-        if isinstance(value, Inputs):
-            shared.append(reference.hex())
-            assert np.shares_memory(ray.get(reference).vectors, ray.get(reference).vectors)
-        return reference
+    class Maps(Watcher):
+        def finished(self, trial, row):
+            mapped.update(node_copies.folder_on_this_node().glob("*/*/vectors"))
 
-    def is_held():
-        gc.collect()
-        held = ray._private.worker.global_worker.core_worker.get_all_reference_counts()
-        return shared[0] in held
+    def unread(*_):
+        yield pytest.fail("the driver read vectors")
 
-    monkeypatch.setattr(ray, "put", noting_put)
-    assert len(sweep(write_config(tmp_path, datasets=datasets)).rows()) == 2
-    assert len(shared) == 1
-    wait_until(lambda: not is_held(), 30)
+    monkeypatch.setattr("couq_dist.data.sources.tables.Table.vectors", unread)
+    rows = sweep(write_config(tmp_path, datasets=datasets), watchers=[Maps()]).rows()
+    assert [row["status"] for row in rows] == ["done"] * 2
+    assert len(mapped) == 1 and not mapped.pop().exists()
+
+
+def test_a_value_that_is_not_finite_stops_the_sweep_before_any_trial(tmp_path):
+    config, (vectors, labels) = write_config(tmp_path), blobs()
+    vectors[7, 3] = np.nan
+    write_table(tmp_path / "blobs.parquet", vectors, labels)
+    for check in (plan_sweep, sweep):
+        with pytest.raises(UserError, match=r"^\S*sweep\.yaml: .*NaN.*'sample-7'"):
+            check(config)
+    assert not journal(tmp_path)
+
+
+def test_a_table_that_changes_under_a_sweep_is_noticed(tmp_path):
+    plan, (vectors, labels) = plan_sweep(write_config(tmp_path)), blobs()
+    with node_copies.NodeCopies(str(tmp_path)) as copies:
+        (shared,) = copies.share(plan.pending_features).values()
+        np.testing.assert_array_equal(shared.open().vectors, vectors)
+        write_table(tmp_path / "blobs.parquet", vectors + 1, labels)
+        with pytest.raises(UserError, match="changed during the sweep"):
+            replace(shared, name=f"{shared.name} on a node that joins late").open()
+
+
+def test_a_large_grid_runs_in_several_fits(tmp_path, monkeypatch):
+    monkeypatch.setattr(grid, "TRIALS_A_FIT", 2)
+    monkeypatch.setattr(grid, "_TURNS_A_FIT", 1)
+    handler = signal.getsignal(signal.SIGINT)
+    rows = sweep(write_config(tmp_path, seeds=[0, 1, 2])).rows()
+    assert [row["status"] for row in rows] == ["done"] * 3
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 def test_a_changed_image_reruns_only_its_data_set(tmp_path):
@@ -275,10 +298,31 @@ def test_a_gpu_that_is_declared_but_unusable(tmp_path):
     if placement.resolve_device("auto") == "cuda":
         pytest.skip("this machine has a GPU")
     config = write_config(tmp_path)
-    assert plan_sweep(config, overrides=["device=auto"]).device == "cpu"
-    with pytest.raises(UserError, match=r"GPU node: device: cuda needs an NVIDIA GPU"):
-        sweep(config, overrides=["device=cuda"])
-    assert not (tmp_path / "run").exists()
+    with pytest.raises(UserError, match=r"GPU that its worker cannot use: .*cupy"):
+        sweep(config, overrides=["device=auto"])
+    assert not (tmp_path / "run" / "run.json").exists()
+
+
+def test_a_worker_that_does_not_come_is_not_awaited_in_silence(monkeypatch):
+    monkeypatch.setattr(placement, "_SECONDS_OF_SILENCE", (0.1, 60))
+    blocker = ray.util.placement_group([{"CPU": 2}])
+    ray.get(blocker.ready())
+    notes = []
+
+    def note(message):
+        notes.append(message)
+        ray.util.remove_placement_group(blocker)
+
+    placement.wait_for_a_worker("cpu", note)
+    assert notes == ["Waiting for a CPU worker: all are busy."]
+
+
+def test_workers_that_the_head_cannot_foresee_can_be_declared(tmp_path, monkeypatch, request):
+    request.addfinalizer(capacity.autoscaled_types.cache_clear)
+    capacity.autoscaled_types.cache_clear()
+    monkeypatch.setenv("COUQ_WORKERS", "{CPU: 8, count: 3}")
+    assert len(plan_sweep(write_config(tmp_path, threads=8)).pending) == 1
+    assert capacity.most("CPU") == 2 + 24
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,9 @@ from typing import Any
 
 import ray
 import yaml
+from pydantic import NonNegativeFloat, TypeAdapter, ValidationError
 
+from couq_dist.engine.cluster.internals import kuberay_node_types
 from couq_dist.errors import UserError
 
 Resources = Mapping[str, float]
@@ -22,28 +24,31 @@ Resources = Mapping[str, float]
 _MOST_WORKERS_OF_A_TYPE = 1000
 
 
+WORKERS_VARIABLE = "COUQ_WORKERS"
+_WORKERS_EXAMPLE = "'{CPU: 8, GPU: 1, count: 4}'"
+
+
 @cache
 def autoscaled_types() -> dict[str, Any]:
     """The autoscaler's node types, from where it reads them. Only the head can see those."""
+    if declared := os.environ.get(WORKERS_VARIABLE):
+        return _declared_types(declared)
     if "RAY_USAGE_STATS_KUBERAY_IN_USE" in os.environ:
-        return _kuberay_types()
+        return kuberay_node_types()
     launcher_config = Path.home() / "ray_bootstrap_config.yaml"
     if not launcher_config.exists():
         return {}
     return (yaml.safe_load(launcher_config.read_text()) or {}).get("available_node_types", {})
 
 
-def _kuberay_types() -> dict[str, Any]:
-    from ray.autoscaler._private.kuberay import autoscaling_config, node_provider
-
+def _declared_types(text: str) -> dict[str, Any]:
     try:
-        api = node_provider.KubernetesHttpApiClient(os.environ["RAY_CLUSTER_NAMESPACE"])
-        spec = api.get(f"rayclusters/{os.environ['RAY_CLUSTER_NAME']}")["spec"]
-    except (KeyError, OSError):
-        return {}  # KubeRay lets a head read its own RayCluster only where it autoscales.
-    if not spec.get("enableInTreeAutoscaling"):
-        return {}
-    return autoscaling_config._generate_available_node_types_from_ray_cr_spec(spec)
+        resources = TypeAdapter(dict[str, NonNegativeFloat]).validate_python(yaml.safe_load(text))
+    except (yaml.YAMLError, ValidationError):
+        raise UserError(
+            f"{WORKERS_VARIABLE}: describe the workers to come, as in {_WORKERS_EXAMPLE}."
+        ) from None
+    return {"declared": {"max_workers": int(resources.pop("count", 1)), "resources": resources}}
 
 
 def node_shapes() -> list[dict[str, float]]:
@@ -84,7 +89,8 @@ def require(bundles: Sequence[Resources], what: str) -> None:
         raise UserError(
             f"The cluster can never fit {what}. It needs {_count(bundles, names, 'actor')}, and "
             f"at full scale there are {_count(shapes, names, 'node')}. "
-            "Add workers, or ask for less with `device` and `fit_actors`."
+            "Add workers, or ask for less with `device` and `fit_actors`. If an autoscaler will "
+            f"add others, describe them: {WORKERS_VARIABLE}={_WORKERS_EXAMPLE}."
         )
 
 

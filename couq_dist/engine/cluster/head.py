@@ -5,16 +5,13 @@ the caller ends, also by `kill -9`, and this process then removes the node and i
 """
 
 import json
-import os
 import shutil
 import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
-from ray._private import utils
-from ray._private.node import Node
-from ray._private.parameter import RayParams
 
 _CONFIG: dict[str, Any] = {
     "enable_metrics_collection": False,
@@ -28,11 +25,6 @@ _CONFIG: dict[str, Any] = {
 }
 
 
-class _NodeWithoutDashboard(Node):
-    def start_api_server(self, **_: Any) -> None:
-        """Ray starts this server even with the dashboard off, just for its usage statistics."""
-
-
 def _kill_descendants() -> None:
     descendants = psutil.Process().children(recursive=True)
     for process in descendants:
@@ -40,19 +32,12 @@ def _kill_descendants() -> None:
             process.kill()
 
 
-def _usable_cores() -> int:
-    """Ray counts a container's limit, but not the cores that Slurm or `taskset` allow."""
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else sys.maxsize
-    return min(int(utils.get_num_cpus()), allowed)
-
-
-def _start(options: dict[str, Any], retries: int = 2) -> Node:
+def _start(options: dict[str, Any], retries: int = 2) -> str:
     """Ray gives its own processes a fixed time to come up, which a cold or busy disk can miss."""
-    params = RayParams(
-        include_dashboard=False, no_monitor=True, _system_config=dict(_CONFIG), **options
-    )
+    from couq_dist.engine.cluster.internals import start_bare_node
+
     try:
-        return _NodeWithoutDashboard(params, head=True, shutdown_at_exit=False)
+        return start_bare_node(_system_config=dict(_CONFIG), **options)
     except Exception:
         if not retries:
             raise
@@ -61,12 +46,10 @@ def _start(options: dict[str, Any], retries: int = 2) -> Node:
 
 
 def main() -> None:
+    sys.path.append(str(Path(__file__).parents[3]))  # the caller may not have installed us
     options = json.loads(sys.argv[1])
-    # Nobody could read its metrics, so the node runs as a Ray without those extras does.
-    utils.get_dashboard_dependency_error = ImportError
     try:
-        node = _start({**options, "num_cpus": options["num_cpus"] or _usable_cores()})
-        print(f"address {node.gcs_address}", flush=True)
+        print(f"address {_start(options)}", flush=True)
         sys.stdin.read()
     finally:
         _kill_descendants()

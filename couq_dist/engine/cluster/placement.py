@@ -1,32 +1,43 @@
 """Settle a sweep's `auto` settings against the cluster that Ray is connected to."""
 
+from collections.abc import Callable
+
 import ray
 
-from couq_dist.compute.backend import Device, resolve_device
+from couq_dist.compute.backend import Device, DeviceChoice, resolve_device
 from couq_dist.engine.cluster import capacity
 from couq_dist.engine.cluster.resources import TrialResources, choose_resources
 from couq_dist.errors import UserError
-from couq_dist.experiment.config import SweepConfig
 from couq_dist.experiment.plan import Plan, errors_located
 
+_SECONDS_OF_SILENCE = 20, 120  # before the first note, and between later ones
 
-def declared_device(config: SweepConfig) -> Device:
+
+def declared_device(choice: DeviceChoice) -> Device:
     """By the resources of the nodes, those that an autoscaler may add included."""
-    if config.device == "auto":
+    if choice == "auto":
         return "cuda" if capacity.most("GPU") else "cpu"
-    return config.device
+    return choice
 
 
-def usable_device(plan: Plan) -> Device:
-    """Ask a GPU worker, which may lack the libraries. This waits for one to come up."""
-    if plan.device == "cpu":
-        return "cpu"
-    ask = ray.remote(num_gpus=0.01)(resolve_device).options(name="look for a GPU")
+def wait_for_a_worker(device: Device, note: Callable[[str], None]) -> None:
+    """Return once a worker has shown that it can compute on this device."""
+    kind, needs = ("GPU", {"num_gpus": 0.01}) if device == "cuda" else ("CPU", {"num_cpus": 1})
+    answer = ray.remote(resolve_device).options(name=f"look for a {kind}", **needs).remote(device)
+    patience, later = _SECONDS_OF_SILENCE
+    while not ray.wait([answer], timeout=patience)[0]:
+        patience = later
+        note(
+            f"Waiting for a {kind} worker: all are busy."
+            if ray.cluster_resources().get(kind)
+            else f"Waiting for a {kind} worker: none has joined. `ray status` shows the "
+            "autoscaler's view, and on Kubernetes `kubectl describe pods` says why one is pending."
+        )
     try:
-        return ray.get(ask.remote(plan.config.device))
+        ray.get(answer)
     except UserError as error:
         cause = getattr(error, "cause", error)
-        raise UserError(f"{plan.config.origin}: on the cluster's GPU node: {cause}") from None
+        raise UserError(f"The cluster has a GPU that its worker cannot use: {cause}") from None
 
 
 def require_room(plan: Plan) -> None:

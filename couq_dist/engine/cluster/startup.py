@@ -10,10 +10,12 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
+from couq_dist.engine.cluster import internals
 from couq_dist.errors import UserError
 
 # Left to itself, Ray listens on every interface, looks up a route to a public address, reports
@@ -25,7 +27,9 @@ GUARDS = {
     "RAY_GRAFANA_HOST": "DISABLED",
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
+NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true", "WANDB_ERROR_REPORTING": "false"}
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
+_has_connected = ContextVar("has_connected", default=False)
 
 
 @contextmanager
@@ -44,7 +48,7 @@ def ray_session(
     `gpus` (by default, the machine's). `worker_output` shows what the workers print.
     `meanwhile` is called while an embedded node starts, when this process would be idle.
     """
-    if _is_connected():
+    if is_connected():
         yield
     elif address := cluster_address(address):
         with _connection(address, worker_output):
@@ -57,7 +61,12 @@ def ray_session(
 
 def is_embedded(address: str | None) -> bool:
     """Whether `ray_session(address)` would start a node of its own."""
-    return not _is_connected() and cluster_address(address) is None
+    return not is_connected() and cluster_address(address) is None
+
+
+def is_borrowed() -> bool:
+    """Whether the caller connected Ray, which then outlives the work that we give it."""
+    return not _has_connected.get()
 
 
 def cluster_address(address: str | None) -> str | None:
@@ -73,7 +82,7 @@ def cluster_address(address: str | None) -> str | None:
     return None if address in ("", "local") else address
 
 
-def _is_connected() -> bool:
+def is_connected() -> bool:
     return "ray" in sys.modules and sys.modules["ray"].is_initialized()
 
 
@@ -91,36 +100,37 @@ def environment(variables: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextmanager
-def replaced(module: object, **constants: object) -> Iterator[None]:
-    """Change constants of Ray's that have no switch, for the length of the block."""
-    with ExitStack() as undo:
-        for name, value in constants.items():
-            undo.callback(setattr, module, name, getattr(module, name))
-            setattr(module, name, value)
+def quiet(name: str) -> Iterator[None]:
+    """Silence a logger of Ray's, whose progress and advice would bury ours."""
+    logger = logging.getLogger(name)
+    level = logger.level
+    logger.setLevel(logging.CRITICAL)
+    try:
         yield
+    finally:
+        logger.setLevel(level)
 
 
 @contextmanager
 def _connection(address: str, worker_output: bool) -> Iterator[None]:
     import ray
-    from ray._private import ray_constants
 
     host, _, port = address.rpartition(":")
-    # Ray would trade a loopback address for the one that has a route to the internet.
-    may_look_up_route = ray_constants.ENABLE_RAY_CLUSTER and host not in _LOOPBACK
     try:
         if port.isdecimal():  # Ray keeps trying a wrong address for minutes
             socket.create_connection((host.strip("[]"), int(port)), timeout=10).close()
-        with replaced(ray_constants, ENABLE_RAY_CLUSTER=may_look_up_route):
+        with internals.staying_on_loopback() if host in _LOOPBACK else nullcontext():
             ray.init(address, logging_level=logging.ERROR, log_to_driver=worker_output)
     except (OSError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise UserError(
             f"Cannot join the Ray cluster at {address}: {error}\nGive the head's HOST:PORT, or "
             "leave out --address and RAY_ADDRESS to run on this machine."
         ) from error
+    token = _has_connected.set(True)
     try:
         yield
     finally:
+        _has_connected.reset(token)
         ray.shutdown()
 
 
@@ -129,13 +139,15 @@ def _embedded_node(
     cpus: int | None, gpus: int | None, worker_output: bool, meanwhile: Callable[[], object]
 ) -> Iterator[str]:
     """A node in a child process, which gets the guards even if this one imported Ray long ago."""
+    from joblib import cpu_count  # Ray's own count misses what Slurm or `taskset` allow
+
     # Not $TMPDIR: a socket's path must fit in about 100 bytes.
     folder = Path(tempfile.mkdtemp(prefix="couq-", dir=os.environ.get("RAY_TMPDIR", "/tmp")))
     # Without this file in its home, a head asks cloud metadata services where it runs.
     (folder / "ray_bootstrap_config.yaml").write_text("{}")
     options: dict[str, Any] = {
         "temp_dir": str(folder),
-        "num_cpus": cpus,
+        "num_cpus": cpus or cpu_count(),
         "num_gpus": gpus,
         "include_log_monitor": worker_output,
         "env_vars": {"HOME": str(Path.home())},  # workers need the user's caches and credentials
@@ -147,14 +159,15 @@ def _embedded_node(
         tempfile.TemporaryFile("w+") as log,
         subprocess.Popen(
             [sys.executable, "-P", Path(__file__).with_name("head.py"), json.dumps(options)],
-            env={**inherited, **GUARDS, **token, "HOME": str(folder), **user_site},
+            env={**inherited, **GUARDS, **NO_TELEMETRY, **token, "HOME": str(folder), **user_site},
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=log,
             text=True,
             process_group=0,  # Ctrl-C is for the caller, which then closes the node
         ) as head,
-        _guarded_driver(token),
+        environment({**GUARDS, **token}),
+        internals.environment_reread(),
     ):
         meanwhile()
         for line in head.stdout or ():
@@ -163,20 +176,3 @@ def _embedded_node(
                 return
         log.seek(0)
         raise RuntimeError(f"Ray did not start:\n{log.read()}")
-
-
-@contextmanager
-def _guarded_driver(token: Mapping[str, str]) -> Iterator[None]:
-    """Apply the guards to this process too. Ray reads two of them once, at import."""
-    from ray._private import ray_constants
-    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
-
-    with (
-        replaced(ray_constants, ENABLE_RAY_CLUSTER=False, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False),
-        environment({**GUARDS, **token}),
-    ):
-        AuthenticationTokenLoader.instance().reset_cache()
-        try:
-            yield
-        finally:
-            AuthenticationTokenLoader.instance().reset_cache()

@@ -1,6 +1,5 @@
 """Ray's Jobs API, with time limits, and with errors that say what to do."""
 
-import logging
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,17 +10,12 @@ from urllib.parse import urlsplit
 
 import ray
 import requests
-from ray.job_submission import JobSubmissionClient
 
-from couq_dist.engine.cluster.startup import environment
+from couq_dist.engine.cluster.internals import job_client
+from couq_dist.engine.cluster.startup import environment, quiet
 from couq_dist.errors import UserError
 
 SECONDS_TO_ANSWER = 60
-
-
-class _Client(JobSubmissionClient):
-    def _do_request(self, method: str, endpoint: str, **options: Any) -> requests.Response:
-        return super()._do_request(method, endpoint, timeout=(10, SECONDS_TO_ANSWER), **options)
 
 
 class Dashboard:
@@ -36,12 +30,10 @@ class Dashboard:
             )
 
     @cached_property
-    def _client(self) -> _Client:
-        for chatty in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging"):
-            logging.getLogger(chatty).setLevel(logging.WARNING)
+    def _client(self) -> Any:
         # Ray prefers this variable, and then RAY_ADDRESS, to the address that it is given.
         with environment({"RAY_API_SERVER_ADDRESS": self.url}):
-            return _Client(self.url)
+            return job_client(self.url, timeout=(10, SECONDS_TO_ANSWER))
 
     def submit(
         self,
@@ -53,12 +45,6 @@ class Dashboard:
     ) -> None:
         """Run a command on the head, in a folder that holds these files."""
         with self._asking(), tempfile.TemporaryDirectory() as folder:
-            theirs = self._client._server_ray_version or ""
-            if theirs.split(".")[:2] != ray.__version__.split(".")[:2]:
-                raise UserError(
-                    f"The cluster at {self.url} runs Ray {theirs}, and this couq-dist needs "
-                    f"{ray.__version__}. Run its nodes on the image of k8s/Dockerfile."
-                )
             for name, content in files.items():
                 Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
                 Path(folder, name).write_bytes(content)
@@ -84,7 +70,8 @@ class Dashboard:
     @contextmanager
     def _asking(self) -> Iterator[None]:
         try:
-            yield
+            with quiet("ray"):
+                yield
         except ray.exceptions.AuthenticationError:
             raise UserError(
                 f"The cluster at {self.url} needs its own token: set RAY_AUTH_TOKEN to it. "

@@ -1,6 +1,7 @@
 """What a submitted job runs on the head: a sweep, with its results in the log."""
 
 import json
+import os
 import signal
 import sys
 import uuid
@@ -94,7 +95,9 @@ def _check_paths(config: SweepConfig) -> None:
     except StorageError as error:
         problem = str(error).replace(str(probe), config.output)
         raise UserError(
-            f"{config.origin}: output: {problem} Give a shared folder or a URI with --output."
+            f"{config.origin}: output: {problem} Give a shared folder or a URI with --output. "
+            f"A volume must be writable by user {os.getuid()}, which Kubernetes' fsGroup does not "
+            "arrange for most ReadWriteMany volumes."
         ) from None
     probe.delete()
 
