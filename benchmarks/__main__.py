@@ -6,10 +6,10 @@ import subprocess
 import sys
 from pathlib import Path
 
-# A topic is a module with a `main`. These two need a config, or a GPU, and run by their own names.
+# A topic is a module with a `main`. These need arguments or a GPU, and run by their names.
 TOPICS = sorted(
     {file.stem for file in Path(__file__).parent.glob("*.py") if "\ndef main(" in file.read_text()}
-    - {"bare_pool", "extraction_gpu"}
+    - {"bare_pool", "extraction_gpu", "extraction_peer"}
 )
 
 if __name__ == "__main__":

@@ -52,11 +52,11 @@ def prepared(tmp_path_factory):
         shutil.copytree(folder / "unlabelled", folder / name)
     rows = [f"{id},{label}\n" for id, label in truth.items()]
     (folder / "labels.csv").write_text("".join(["id,label\n", *rows]))
-    write_table(folder / "blobs.parquet", *blobs())
+    write_table(folder / "embeddings.parquet", *blobs())
     config = {
         "datasets": {
             "name": "eurosat",
-            "path": "blobs.parquet",
+            "path": "embeddings.parquet",
             "initial_classes": 4,
             "increment": 2,
         },
