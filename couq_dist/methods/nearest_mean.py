@@ -21,11 +21,11 @@ from couq_dist.methods.parts.settings import Settings
 
 
 class NearestMeanSettings(Settings):
-    whitening: float = Field(default=1.0, ge=0, le=100)
+    whitening: float = Field(default=10.0, ge=0, le=100)
     query: Query = "kmeans"
     neighbours: int = Field(default=10, ge=1)
     steps: int = Field(default=10, ge=1)
-    sharpness: float = Field(default=30.0, gt=0)
+    sharpness: float = Field(default=15.0, gt=0)
     clusters: int | None = Field(default=None, ge=1)
     far_share: float = Field(default=0.7, gt=0, le=1)
 

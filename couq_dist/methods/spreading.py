@@ -26,7 +26,7 @@ class SpreadingSettings(MemorySettings):
     whitening: float = Field(default=WHITENING, ge=0, le=100)
     query: Query = "maxherding"
     neighbours: int = Field(default=10, ge=1, le=100)
-    alpha: float = Field(default=0.9, gt=0, lt=1)
+    alpha: float = Field(default=0.8, gt=0, lt=1)
     new_share: float = Field(default=0.9, ge=0, le=1)
     old_share: float = Field(default=0.0, ge=0, le=1)
 

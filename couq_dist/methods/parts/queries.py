@@ -18,9 +18,9 @@ from couq_dist.compute.ridge import kernel
 from couq_dist.errors import suggest
 from couq_dist.methods.parts.labels import NO_ROWS, PoolLabels
 
-_KMEANS_SHARE = 0.4
-_CLUSTERS_A_QUERY, _TYPICAL_AMONG = 2, 20
-_HERDING_SHARPNESS = 4.0
+_KMEANS_SHARE = 0.6
+_CLUSTERS_A_QUERY, _TYPICAL_AMONG = 3, 20
+_HERDING_SHARPNESS = 1.0
 _MOST_CANDIDATES = 2000  # bounds the kernel among them
 
 
