@@ -12,6 +12,7 @@ datasets:
     old_per_class: 12
 methods:
   - propagation
+  - {name: nearest_mean, clusters: 10}
   - {name: couq_unsupervised, head: kernel, clusters: 10}
 budgets: 0
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]

@@ -5,6 +5,7 @@ datasets:
   - {name: cifar100_fine, builtin: cifar100_fine, protocol: discovery, initial_classes: 50, increment: 10}
 methods:
   - propagation
+  - {name: nearest_mean, clusters: 10}
   - {name: couq_unsupervised, head: kernel, clusters: 10}
 budgets: 0
 seeds: [0, 1, 2, 3, 4]

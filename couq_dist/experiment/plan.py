@@ -255,7 +255,6 @@ def _check(
         for (_, seed), sharing in streams.items():
             with errors_located(config, f"datasets.{sharing[0].dataset}"):
                 if labels is None:
-                    feature_sets[key].check()
                     labels, names = samples.encode()
                 stream = Stream(labels, sharing[0].protocol, seed, samples.is_test, names)
             with errors_located(config, "budgets"):

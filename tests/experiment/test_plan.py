@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 
+from couq_dist import plan_sweep
 from couq_dist.errors import UserError
 from couq_dist.experiment import plan as planning
 from couq_dist.experiment.config import load_config
@@ -128,7 +129,7 @@ def test_nan_features_are_found_first(file, tmp_path):
     vectors[700, 3] = np.nan
     write_table(tmp_path / "blobs.parquet", vectors, labels)
     with pytest.raises(UserError, match="sample-700"):
-        plan(file)
+        plan_sweep(file)
 
 
 def test_a_mistyped_backbone_is_found_first(file):
