@@ -50,6 +50,9 @@ DATA = {
     "white_level": _data_option(
         int, "N", "The value that is white in images of more than 8 bits.", min=1, max=2**16 - 1
     ),
+    "multi_block": _data_option(
+        bool, "", "Add earlier blocks' features: for textures and aerial views.", "--multi-block"
+    ),
     "images": _data_option(str, "DIR", "For embeddings: the images that their ids name, to show."),
     **COLUMNS,
 }
@@ -117,7 +120,7 @@ def reading(source: str, context: typer.Context) -> Iterator["couq_dist.Input"]:
             if done == total:
                 embedding.close()  # a live bar would redraw over the page's address
 
-        rest = given(context, ["images", "white_level"])
+        rest = given(context, ["images", "white_level", "multi_block"])
         yield couq_dist.Input(source_in(context, source), backbone, progress=progress, **rest)
 
 

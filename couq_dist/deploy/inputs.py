@@ -49,7 +49,8 @@ class Input:
         made it.
     images : for a table of embeddings, the folder of the images that its ids name.
     progress : called with the number of images embedded, and the number to embed.
-    white_level : sets that of the backbone, whichever it is.
+    white_level, multi_block : set those of the backbone, whichever it is.
+    device : where images are embedded; by default, where the model computes.
 
     Examples
     --------
@@ -61,6 +62,8 @@ class Input:
     images: Place | None = None
     progress: Callable[[int, int], None] | None = None
     white_level: int | None = None
+    multi_block: bool = False
+    device: Device | None = None
 
     @classmethod
     def of(cls, given: Given) -> "Input":
@@ -81,7 +84,8 @@ class Input:
         """The backbone that is to embed the source's images, if it has any."""
         usual = model_space.backbone if model_space else None
         backbone = self._named_backbone(usual) or usual or DEFAULT_BACKBONE
-        return backbone.model_copy(update={"white_level": self.white_level or backbone.white_level})
+        options = {"white_level": self.white_level, "multi_block": self.multi_block}
+        return backbone.model_copy(update={name: value for name, value in options.items() if value})
 
     def space(
         self, recipe: Recipe | None, holds_images: bool, model_space: FeatureSpace | None
@@ -107,6 +111,7 @@ class Input:
         self, source: Source, device: Device, model_space: FeatureSpace | None
     ) -> "OpenedInput":
         """List this input, as `source` describes it. To fit a model, give no space."""
+        device = self.device or device
         features = open_features(source, self.backbone_for(model_space), device=device)
         space = self.space(features.recipe, features.holds_images, model_space)
         pictures = features if features.holds_images else self._pictures(features)
@@ -166,7 +171,7 @@ def blocks_for(source: Given, model: Model) -> Iterator[tuple[list[str], Vectors
     """As `read_for`, a few ids and vectors at a time. Unreadable images come last, with None."""
     given, device = Input.of(source), model.backend.device
     opened = given.open(given.described.unlabelled(), device, model.space)
-    embed_missing(opened.features, device, given.progress)
+    embed_missing(opened.features, opened.device, given.progress)
     samples, blocks, unreadable = opened.features.blocks()
     start = 0
     for vectors in blocks:

@@ -41,5 +41,6 @@ class FeatureSpace(BaseModel):
         at_size = f" at {size} pixels" if size else ""
         level = self.backbone and self.backbone.white_level
         at_size += f" with --white-level {level}" if level else ""
+        at_size += " with --multi-block" if self.backbone and self.backbone.multi_block else ""
         wide = f" ({self.width} wide)" if self.width else ""
         return f"{self._name or 'an unnamed backbone'}{at_size}{wide}"
