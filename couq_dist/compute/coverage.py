@@ -15,10 +15,13 @@ def priority_sample(weights: Floats, count: int, rng: np.random.Generator) -> tu
 
 
 class Coverage:
-    """Maximises Σ_i w_i max_j K_ij over the chosen j, one choice at a time."""
+    """Maximises Σ_i w_i max_j K_ij over the chosen j, one choice at a time.
 
-    def __init__(self, kernel: Floats) -> None:
-        self._kernel = kernel
+    A row's gain is multiplied by its positive `appeal`.
+    """
+
+    def __init__(self, kernel: Floats, appeal: Floats | float = 1.0) -> None:
+        self._kernel, self._appeal = kernel, appeal
         self._covered = np.zeros(len(kernel), kernel.dtype)
 
     def choose(self, weights: Floats, count: int, barred: Ints) -> Ints:
@@ -28,7 +31,7 @@ class Coverage:
         gains[barred] = -np.inf
         chosen = np.empty(count, np.int64)
         for turn in range(count):
-            chosen[turn] = best = gains.argmax()
+            chosen[turn] = best = (self._appeal * gains).argmax()
             # Only the rows that the choice covers better change anyone's gain.
             rows = np.flatnonzero(self._kernel[best] > self._covered)
             before, after = self._covered[rows, None], self._kernel[best, rows, None]

@@ -4,56 +4,97 @@ COUQ judges each sample alone. A pool also shows where it is dense and the memor
 """
 
 import math
-from typing import Any
+from typing import Annotated, Any, NamedTuple, Self
 
 import numpy as np
 from array_api_compat import array_namespace
-from pydantic import Field
+from pydantic import AfterValidator, Field, model_validator
+from scipy.special import expit
 
 from couq_dist.compute.backend import Array, Flags, Floats, Ints, blocks, to_host
-from couq_dist.compute.coverage import Coverage, priority_sample
 from couq_dist.compute.linear import TINY, normalise, rows_by_label
 from couq_dist.compute.neighbours import nearest
 from couq_dist.compute.prototypes import WeightedSamples
-from couq_dist.compute.ridge import kernel
+from couq_dist.errors import suggest
 from couq_dist.methods.learner import Learner
-from couq_dist.methods.parts.grouping import find_groups, unused_group_labels
+from couq_dist.methods.parts.covering import MOST_QUERIES, Covering
+from couq_dist.methods.parts.discovery import discover, variance_within
+from couq_dist.methods.parts.grouping import unused_group_labels
 from couq_dist.methods.parts.kernel_head import CENTRES, WHITENING, KernelHead, Space
-from couq_dist.methods.parts.labels import NO_ROWS, SKIP, PoolLabels, Rounds
+from couq_dist.methods.parts.labels import NO_ROWS, SKIP, PoolLabels, Progress, Rounds
+from couq_dist.methods.parts.pool_classifier import (
+    FROM_ANSWERS,
+    FROM_GROUPS,
+    SPREADING_ONLY,
+    Belief,
+    PoolClassifier,
+)
 from couq_dist.methods.parts.pool_graph import PoolGraph
 from couq_dist.methods.parts.prototype_memory import PrototypeMemory
-from couq_dist.methods.parts.queries import highest, spread
+from couq_dist.methods.parts.queries import QUERIES, Candidates, highest, spread
 from couq_dist.methods.parts.settings import Settings
+from couq_dist.methods.parts.shift import measure_shift
 
-_CANDIDATES = 600
-_MOST_QUERIES_A_DRAW = 2000  # bounds the kernel among the candidates
-_DISTANCE_WEIGHT = 0.25
-_COVERAGE_SHARPNESS = 4.0
-# A region is unknown if this share of it is as novel as this rate of the known samples.
-_UNKNOWN_SHARE, _UNKNOWN_RATE = 0.6, 0.2
-_WEIGHT_WHEN_SURE = 0.05  # of a candidate whose class the answers so far have settled
-_WEIGHT_WHEN_DOUBTFUL = 0.01  # of a sample that is not pseudo-labelled; it still calibrates
+_DISTANCE_WEIGHT = 0.25  # in `novelty`, beside the head's output
+_LEAST_DEVIATION = 0.01  # of the known samples' novelty, which may be all alike
+_KNOWN_ESCAPE = 0.75  # with no held-out exemplar, rows of this relative escape stand in for them
+_MOST_UNKNOWN = 0.8  # a row that is likelier than this to be new is not learnt as an old class
+_SCARCE_SHARE = 0.25  # of an even share of the pool
+_STRAY_REACH = 0.1  # of the answers' median reach; a row with less follows all answers alike
+# A pseudo-label's weight is this power of its confidence, times each of the others that applies.
+_CONFIDENCE_POWER = 3
+_WEIGHT_WHEN_OLD = 0.4
+_WEIGHT_OUTSIDE_SHARE = 0.01
+_OWN_QUERY = "covering"
+
+
+def _known_query(name: str) -> str:
+    if name not in (names := [_OWN_QUERY, *QUERIES]):
+        raise ValueError(f"there is no strategy {name!r}. {suggest(name, names)}")
+    return name
 
 
 class PropagationSettings(Settings):
+    buffer: int = Field(default=2500, ge=0)
     prototypes: bool = True
     whitening: float = Field(default=WHITENING, ge=0, le=100)
     centres: int = Field(default=CENTRES, ge=1)
+    ridge: float = Field(default=0.3, gt=0)
     neighbours: int = Field(default=10, ge=1, le=100)
     expansion: float = Field(default=2.0, ge=0)
+    query: Annotated[str, AfterValidator(_known_query)] = _OWN_QUERY
     novelty_power: float = Field(default=4.0, ge=0)
     query_rounds: int = Field(default=4, ge=1)
     head_advice: float = Field(default=5.0, ge=0)
-    new_share: float = Field(default=0.9, ge=0, le=1)
+    mixture: bool = True
+    new_share: float = Field(default=1.0, ge=0, le=1)
+    old_share: float = Field(default=1.0, ge=0, le=1)
     least_support: float = Field(default=0.25, ge=0, le=1)
-    old_share: float = Field(default=0.7, ge=0, le=1)
+    new_classes: int | None = Field(default=None, ge=1)
+
+    @model_validator(mode="after")
+    def _keeps_something(self) -> Self:
+        if self.buffer < 2 and not self.prototypes:
+            raise ValueError("so small a buffer keeps only class means. Set prototypes: true.")
+        return self
+
+
+class _Reading(NamedTuple):
+    """What the learner makes of a pool before any answer."""
+
+    unit: Array
+    graph: PoolGraph
+    classifier: PoolClassifier
+    shortfall: Floats  # of the head's best output from 1
+    new_odds: Floats
 
 
 class Propagation(Learner):
-    settings: PropagationSettings
     settings_model = PropagationSettings
-    revision = 5
+    settings: PropagationSettings
+    revision = 6
     detects = discovers = True
+    most_folds = 20
     kept = ("head", "new_classes")
     unsaved = ("_detector",)
     memory: PrototypeMemory
@@ -62,7 +103,8 @@ class Propagation(Learner):
         super().__init__(*arguments)
         settings = self.settings
         self.memory = PrototypeMemory(settings.buffer, settings.prototypes)
-        self.head = KernelHead(Space(settings.whitening), min(settings.centres, settings.buffer))
+        centres = min(settings.centres, settings.buffer)
+        self.head = KernelHead(Space(settings.whitening), centres, settings.ridge)
         self.new_classes = NO_ROWS
         self._detector: tuple[KernelHead, Array] | None = None  # with the embedded prototypes
 
@@ -74,99 +116,124 @@ class Propagation(Learner):
             # Groups without a name are forgotten, to be found again and named.
             self.memory.keep(np.flatnonzero(self.memory.labels >= 0))
             self._solve()
-        unit, known = normalise(pool), PoolLabels(len(pool))
-        graph, best_outputs = self._graph(unit)
-        isolation = graph.isolation()
-        looks_unknown = self._looks_unknown(pool, best_outputs)
-        in_unknown_region = graph.share_nearby(looks_unknown.astype(float)) > _UNKNOWN_SHARE
+        self.task_threshold = 0.0
+        reading, known = self._read(normalise(pool)), PoolLabels(len(pool))
         if budget:
-            for share in spread(budget, math.ceil(budget / _MOST_QUERIES_A_DRAW)):
-                yield from self._ask(graph, isolation, known, share)
+            yield from self._ask(reading, known, budget)
+            rows = known.labelled_rows
+            labels, mixture = known.labels[rows], FROM_ANSWERS
         else:
             yield NO_ROWS
-            self._seed_groups(graph, isolation, looks_unknown, in_unknown_region, known)
-        labels = self._pseudo_label(graph, in_unknown_region, known)
-        self.progress = known.progress(isolation)
-        self.new_classes, self.task_threshold = np.setdiff1d(labels, [SKIP, *self.classes]), 0.0
-        weights = np.where(known.labels == SKIP, _WEIGHT_WHEN_DOUBTFUL, 1)
-        self._learn(WeightedSamples(unit, labels, weights).rows(np.flatnonzero(labels != SKIP)))
+            if not self.settings.new_classes and self._is_shift(reading.unit):
+                # Without a label, whatever is learnt from such a pool may well be wrong.
+                self.progress, self.new_classes = Progress(reading.new_odds, 0.0), NO_ROWS
+                return
+            rows, labels = self._discover(reading)
+            mixture = FROM_GROUPS if len(rows) else FROM_ANSWERS
+        mixture = mixture if self.settings.mixture else SPREADING_ONLY
+        belief = reading.classifier.classify(rows, labels, mixture)
+        weights = self._pseudo_label(belief, self._stays_unknown(reading, known), known)
+        self.progress = known.progress(reading.new_odds, threshold=0.0)
+        self.new_classes = np.setdiff1d(known.labels, [SKIP, *self.classes])
+        if len(rows := known.labelled_rows):
+            self._learn(WeightedSamples(reading.unit, known.labels, weights).rows(rows))
 
-    def _graph(self, unit: Array) -> tuple[PoolGraph, Floats]:
-        """The graph, and the head's best output for each row."""
-        settings, exemplars = self.settings, self.memory.labels
-        points = self.head.space.embed(array_namespace(unit).concat([self.memory.features, unit]))
-        outputs = self.head.embedded_outputs(points[len(exemplars) :])
-        advice = settings.head_advice * outputs
-        graph = PoolGraph(points, exemplars, advice, settings.neighbours, settings.expansion)
-        return graph, to_host(outputs.max(axis=1))
+    def _read(self, unit: Array) -> _Reading:
+        settings, memory, first = self.settings, self.memory.samples, len(self.memory.labels)
+        points = self.head.space.embed(array_namespace(unit).concat([memory.features, unit]))
+        graph = PoolGraph(points, first, settings.neighbours, settings.expansion)
+        outputs = self.head.embedded_outputs(points[first:])
+        novelty = shortfall = 1 - to_host(outputs.max(axis=1))
+        held_out = np.flatnonzero(self.memory.held_out)
+        if not len(held_out):
+            usual = novelty[graph.relative_escape() > _KNOWN_ESCAPE]
+        elif first < 2 * len(self.head.centres):
+            # The head knows so few exemplars by heart. The detector has not seen the held-out.
+            novelty, usual = self.novelty(unit), self.known_novelties()
+        else:
+            usual = 1 - to_host(self.head.embedded_outputs(points[held_out]).max(axis=1))
+        odds = graph.new_odds((novelty - np.median(usual)) / max(usual.std(), _LEAST_DEVIATION))
+        embedded, advice = memory._replace(features=points[:first]), settings.head_advice * outputs
+        classifier = PoolClassifier(graph, embedded, points[first:], advice, odds)
+        return _Reading(unit, graph, classifier, shortfall, odds)
 
-    def _looks_unknown(self, pool: Array, best_outputs: Floats) -> Flags:
-        """By the head's own outputs, which cost little, unless it knows its exemplars by heart."""
-        if len(self.memory.labels) < 2 * len(self.head.centres) or not self.memory.held_out.any():
-            return self.novelty(pool) > self.novelty_threshold(_UNKNOWN_RATE)
-        usual = self.memory.score_held_out(
-            lambda rows: to_host(self.head.outputs(rows).max(axis=1))
+    def _ask(self, reading: _Reading, known: PoolLabels, budget: int) -> Rounds:
+        settings, power = self.settings, self.settings.novelty_power
+        for share in spread(budget, math.ceil(budget / MOST_QUERIES)):
+            covering = Covering(
+                reading.graph, reading.shortfall, reading.new_odds, power, known, share, self.rng
+            )
+            for count in spread(share, settings.query_rounds):
+                if settings.query == _OWN_QUERY:
+                    rows = covering.choose(count, self._doubt(reading, known))
+                else:
+                    pool = Candidates(reading.unit, known, reading.new_odds, self.rng, threshold=0)
+                    rows = QUERIES[settings.query](pool, count)
+                yield from known.ask(rows)
+                self.progress = known.progress(reading.new_odds, threshold=0.0)
+
+    def _doubt(self, reading: _Reading, known: PoolLabels) -> Floats:
+        """1 less the lead of each row's likeliest class. Before any answer, every row is open."""
+        rows = known.labelled_rows
+        if not len(rows):
+            return np.ones(len(known.labels))
+        shares = reading.classifier.classify(rows, known.labels[rows], SPREADING_ONLY).shares
+        ranked = np.sort(to_host(shares), axis=1)
+        return 1 - ranked[:, -1] + ranked[:, -2:-1].sum(axis=1)
+
+    def _is_shift(self, unit: Array) -> bool:
+        held_out = self.memory.features[np.flatnonzero(self.memory.held_out)]
+        return measure_shift(self.head.space, self.memory.samples, held_out, unit).found
+
+    def _discover(self, reading: _Reading) -> tuple[Ints, Ints]:
+        """The rows that look new, and unnamed labels for their groups."""
+        count = self.settings.new_classes
+        variance = variance_within(self.memory.samples, np.flatnonzero(self.memory.held_out))
+        rows, groups = discover(
+            reading.unit, reading.graph, reading.new_odds, count, variance, self.fitter, self.rng
         )
-        return best_outputs < np.quantile(usual, _UNKNOWN_RATE)
+        return rows, unused_group_labels(self.classes, groups.max(initial=-1) + 1)[groups]
 
-    def _ask(self, graph: PoolGraph, isolation: Floats, known: PoolLabels, budget: int) -> Rounds:
-        """Cover the isolated part of the pool; after the first round, its doubtful part."""
-        weights = (isolation / (isolation.max() + TINY)) ** self.settings.novelty_power + 1e-6
-        rows = known.open_rows
-        drawn, factors = priority_sample(weights[rows], max(_CANDIDATES, 2 * budget), self.rng)
-        rows = rows[drawn]
-        weights, points = weights[rows] * factors, graph.smoothed(rows)
-        coverage = Coverage(to_host(kernel(points, points, _COVERAGE_SHARPNESS)))
-        for index, count in enumerate(spread(budget, self.settings.query_rounds)):
-            doubt = np.ones(len(rows))
-            if index:
-                answered = known.labelled_rows
-                shares = graph.classify(answered, known.labels[answered]).shares
-                ranked = np.sort(to_host(shares[rows]), axis=1)
-                doubt += _WEIGHT_WHEN_SURE - ranked[:, -1] + ranked[:, -2:-1].sum(axis=1)
-            chosen = coverage.choose(weights * doubt, count, np.flatnonzero(known.asked[rows]))
-            yield from known.ask(rows[chosen])
-            self.progress = known.progress(isolation)
+    def _stays_unknown(self, reading: _Reading, known: PoolLabels) -> Flags:
+        """The rows that look new, unless answers show that such rows are of old classes.
 
-    def _seed_groups(
-        self,
-        graph: PoolGraph,
-        isolation: Floats,
-        unknown: Flags,
-        in_unknown_region: Flags,
-        known: PoolLabels,
-    ) -> None:
-        """Cluster the regions where most samples look unknown, and exemplars are out of reach."""
-        # The fringe of a known class looks unknown too, but a walk from there meets exemplars.
-        usual_escape = 1 if unknown.all() else np.median(1 - isolation[~unknown])
-        is_remote = 1 - isolation < usual_escape / 2
-        rows = np.flatnonzero(is_remote & in_unknown_region)
-        if len(rows) > self.settings.neighbours:
-            points = graph.smoothed(rows)
-            groups = find_groups(points, None, self.fitter, self.rng).assign(points)
-            known.labels[rows] = unused_group_labels(self.classes, groups.max() + 1)[groups]
-
-    def _pseudo_label(self, graph: PoolGraph, in_unknown_region: Flags, known: PoolLabels) -> Ints:
-        """Label the surest share of each class in `known`; return every row's likeliest label.
-
-        Rows that hardly any label reaches get SKIP, as do an old class's in an unknown region.
-        They may be of a class that no answer named, and must go on looking unknown.
+        That happens under a new camera. It takes both the answers nearby and those at large.
         """
-        answered = known.labelled_rows
-        classes, shares, support = graph.classify(answered, known.labels[answered])
-        labels, confidence = classes[to_host(shares.argmax(axis=1))], to_host(shares.max(axis=1))
-        support = to_host(support)
+        chance, asked = expit(reading.new_odds), np.flatnonzero(known.asked)
+        if len(asked):
+            is_old = np.isin(known.labels[asked], self.classes)
+            at_large = chance[asked] @ is_old / (chance[asked].sum() + 1)
+            nodes, masses = reading.graph.exemplars + asked, np.ones(len(asked))
+            other, old = to_host(reading.graph.reach(nodes, is_old.astype(int), masses, 2)).T
+            stray = _STRAY_REACH * np.median(other + old) + TINY
+            chance *= 1 - at_large * (old + stray * at_large) / (other + old + stray)
+        return chance > _MOST_UNKNOWN
+
+    def _pseudo_label(self, belief: Belief, unknown: Flags, known: PoolLabels) -> Floats:
+        """Give the rows in `known` their likeliest classes, and return every row's weight.
+
+        What may be of a class that no answer named is left out, so that it still looks unknown.
+        """
+        settings, old_classes, answers = self.settings, self.classes, known.labels[known.asked]
+        labels = belief.classes[to_host(belief.shares.argmax(axis=1))]
+        confidence = to_host(belief.shares.max(axis=1)).astype(float)
+        weights = confidence**_CONFIDENCE_POWER
         for label, rows in rows_by_label(labels).items():
-            is_old = label in graph.old_classes
-            # A new class has few seeds, so its support is far less even.
-            least = self.settings.least_support / (1 if is_old else 5)
-            reached = support[rows] >= least * max(np.quantile(support[rows], 0.75), TINY)
-            reached &= ~(is_old & in_unknown_region[rows])
-            reached |= known.labels[rows] != SKIP
-            labels[rows[~reached]], rows = SKIP, rows[reached]
-            share = self.settings.old_share if is_old else self.settings.new_share
-            known.labels[highest(confidence, rows, math.ceil(share * len(rows)))] = label
-        return labels
+            if is_old := label in old_classes:
+                # A scarce class's rows may be only the others' errors, which would feed on
+                # themselves pool after pool. An answer must show that the class is there.
+                is_scarce = len(rows) < _SCARCE_SHARE * len(labels) / len(belief.classes)
+                is_learnt = ~unknown[rows] & (label in answers or not is_scarce)
+            else:
+                support = belief.support[rows]
+                is_learnt = support >= settings.least_support * np.quantile(support, 0.75)
+            rows = rows[is_learnt & ~known.asked[rows]]
+            known.labels[rows] = label
+            share = settings.old_share if is_old else settings.new_share
+            surest = highest(confidence, rows, math.ceil(share * len(rows)))
+            weights[np.setdiff1d(rows, surest)] *= _WEIGHT_OUTSIDE_SHARE
+            weights[rows] *= _WEIGHT_WHEN_OLD if is_old else 1
+        return weights
 
     def _learn(self, samples: WeightedSamples) -> None:
         self.memory.absorb(samples, self.head.space, self.rng)
@@ -178,6 +245,9 @@ class Propagation(Learner):
 
     def predict(self, features: Array) -> Ints:
         return self.head.predict(features)
+
+    def outputs(self, features: Array) -> tuple[Ints, Array]:
+        return self.head.classes, self.head.outputs(features)
 
     def task_score(self, features: Array) -> Floats:
         return self._best_and_lead(features)[1]

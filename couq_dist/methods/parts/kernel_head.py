@@ -74,9 +74,9 @@ class KernelHead(Head):
 
     kept = ("space", "centres", "coefficients")
 
-    def __init__(self, space: Space, centres: int) -> None:
+    def __init__(self, space: Space, centres: int, ridge: float = RIDGE) -> None:
         super().__init__()
-        self.space, self.centre_count = space, centres
+        self.space, self.centre_count, self.ridge = space, centres, ridge
 
     def train(self, features: Array, labels: Ints, rng: np.random.Generator) -> None:
         samples = WeightedSamples(normalise(features), labels, np.ones(len(labels)))
@@ -96,7 +96,7 @@ class KernelHead(Head):
             kernel(self.centres, self.centres, SHARPNESS),
             one_hot(codes, len(self.classes), self.centres),
             like(self.centres, len(codes) * balanced_weights(codes, samples.weights)),
-            RIDGE,
+            self.ridge,
         )
 
     def embedded_outputs(self, embedded: Array) -> Array:

@@ -1,0 +1,64 @@
+"""Groups of a pool's new rows, as coarse or as fine as the known classes are."""
+
+import numpy as np
+
+from couq_dist.compute.backend import Array, Floats, Ints, take
+from couq_dist.compute.fitter import Fitter
+from couq_dist.compute.kmeans import silhouette
+from couq_dist.compute.linear import TINY, squared_norms
+from couq_dist.compute.prototypes import WeightedSamples
+from couq_dist.methods.parts.labels import NO_ROWS
+from couq_dist.methods.parts.pool_graph import PoolGraph
+from couq_dist.methods.parts.queries import highest
+
+_COUNTS_TRIED = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 25, 32)
+_FEWEST_A_GROUP = 10
+_MOST_SAMPLES = 4000  # that K-means is fitted to
+_ODDS_WHEN_TOLD = -3.0  # with the count given, something is surely new, and less evidence will do
+_TIGHTNESS_POWER = 4.0  # of the penalty on groups that are tighter than the known classes
+_SILHOUETTE_OF_ONE = 0.1  # which has none; a single class cut in two scores about this
+
+
+def discover(
+    unit: Array,
+    graph: PoolGraph,
+    new_odds: Floats,
+    count: int | None,
+    class_variance: float,
+    fitter: Fitter,
+    rng: np.random.Generator,
+) -> tuple[Ints, Ints]:
+    """The rows of the `unit` pool that look new, and their groups, which are numbers from 0.
+
+    Without a `count`, the silhouette chooses one. Alone it would cut a broad class into its
+    kinds, so it is lowered where the groups vary less than `class_variance`.
+    """
+    likely = int(np.sum(new_odds > (_ODDS_WHEN_TOLD if count else 0)))
+    rows = highest(new_odds, np.arange(len(new_odds)), max(likely, _FEWEST_A_GROUP * (count or 0)))
+    counts = [count] if count else [k for k in _COUNTS_TRIED if k * _FEWEST_A_GROUP <= len(rows)]
+    if not counts:
+        return NO_ROWS, NO_ROWS
+    points = graph.smoothed(rows)
+    drawn = rng.permutation(len(rows))[:_MOST_SAMPLES]
+    sample, unsmoothed = take(points, drawn), take(unit, rows[drawn])
+    best = max(
+        fitter.kmeans(sample, counts, int(rng.integers(2**31))),
+        key=lambda clustering: _merit(unsmoothed, clustering.assign(sample), class_variance),
+    )
+    return rows, np.unique(best.assign(points), return_inverse=True)[1]
+
+
+def _merit(unit: Array, groups: Ints, class_variance: float) -> float:
+    samples = WeightedSamples(unit, groups, np.ones(len(groups)))
+    count = len(np.unique(groups))
+    # A group's mean is fitted to its own rows, which makes them look a little tighter.
+    variance = variance_within(samples, np.arange(len(groups))) / max(1 - count / len(groups), TINY)
+    separation = silhouette(unit - unit.mean(axis=0), groups) if count > 1 else _SILHOUETTE_OF_ONE
+    return float(separation * min(variance / (class_variance + TINY), 1) ** _TIGHTNESS_POWER)
+
+
+def variance_within(samples: WeightedSamples, rows: Ints) -> float:
+    """The mean squared distance from these `rows` to their classes' means; 0 without any."""
+    codes = np.unique(samples.labels, return_inverse=True)[1]
+    residuals = take(samples.features, rows) - take(samples.merged(codes).features, codes[rows])
+    return float(squared_norms(residuals).sum()) / max(len(rows), 1)
