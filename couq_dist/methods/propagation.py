@@ -35,7 +35,7 @@ from couq_dist.methods.parts.queries import QUERIES, Candidates, highest, spread
 from couq_dist.methods.parts.settings import Settings
 from couq_dist.methods.parts.shift import measure_shift
 
-_DISTANCE_WEIGHT = 0.25  # in `novelty`, beside the head's output
+DISTANCE_WEIGHT = 0.25  # in `novelty`, beside the head's output
 _LEAST_DEVIATION = 0.01  # of the known samples' novelty, which may be all alike
 _KNOWN_ESCAPE = 0.75  # with no held-out exemplar, rows of this relative escape stand in for them
 _MOST_UNKNOWN = 0.8  # a row that is likelier than this to be new is not learnt as an old class
@@ -188,7 +188,8 @@ class Propagation(Learner):
     def _discover(self, reading: _Reading) -> tuple[Ints, Ints]:
         """The rows that look new, and unnamed labels for their groups."""
         count = self.settings.new_classes
-        variance = variance_within(self.memory.samples, np.flatnonzero(self.memory.held_out))
+        named = np.flatnonzero(self.memory.held_out & (self.memory.labels >= 0))
+        variance = variance_within(self.memory.samples, named)
         rows, groups = discover(
             reading.unit, reading.graph, reading.new_odds, count, variance, self.fitter, self.rng
         )
@@ -266,23 +267,22 @@ class Propagation(Learner):
             best.append(to_host(outputs.argmax(axis=1)))
         return self.head.classes[np.concatenate(best)], np.concatenate(leads)
 
-    def novelty(self, features: Array) -> Floats:
-        """How far the best output falls short of 1, and the distance to the nearest prototype.
-
-        The outputs are those of a second head, which has not seen the calibration exemplars.
-        """
-        space = self.head.space
+    def detector(self) -> tuple[KernelHead, Array]:
+        """A second head, which has not seen the held-out exemplars, and what it has, embedded."""
         if self._detector is None:
             prototypes = self.memory.samples.rows(np.flatnonzero(~self.memory.held_out))
-            self._detector = (
-                KernelHead(space, self.head.centre_count),
-                space.embed(prototypes.features),
-            )
-            self._detector[0].solve(prototypes, np.random.default_rng(self.seed))
-        (detector, references), points = self._detector, space.embed(normalise(features))
+            head = KernelHead(self.head.space, self.head.centre_count)
+            head.solve(prototypes, np.random.default_rng(self.seed))
+            self._detector = head, head.space.embed(prototypes.features)
+        return self._detector
+
+    def novelty(self, features: Array) -> Floats:
+        """How far the detector's best output falls short of 1, and the distance to a prototype."""
+        detector, references = self.detector()
+        points = detector.space.embed(normalise(features))
         cosines, _ = nearest(points, references, 1)
         best = detector.embedded_outputs(points).max(axis=1)
-        return to_host(1 - best + _DISTANCE_WEIGHT * (1 - cosines[:, 0]))
+        return to_host(1 - best + DISTANCE_WEIGHT * (1 - cosines[:, 0]))
 
     def known_novelties(self) -> Floats:
         return self.memory.score_held_out(self.novelty)

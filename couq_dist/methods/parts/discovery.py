@@ -1,6 +1,7 @@
 """Groups of a pool's new rows, as coarse or as fine as the known classes are."""
 
 import numpy as np
+from scipy.special import expit, logit
 
 from couq_dist.compute.backend import Array, Floats, Ints, take
 from couq_dist.compute.fitter import Fitter
@@ -14,9 +15,13 @@ from couq_dist.methods.parts.queries import highest
 _COUNTS_TRIED = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 25, 32)
 _FEWEST_A_GROUP = 10
 _MOST_SAMPLES = 4000  # that K-means is fitted to
-_ODDS_WHEN_TOLD = -3.0  # with the count given, something is surely new, and less evidence will do
-_TIGHTNESS_POWER = 4.0  # of the penalty on groups that are tighter than the known classes
-_SILHOUETTE_OF_ONE = 0.1  # which has none; a single class cut in two scores about this
+_ODDS_WHEN_TOLD = -4.5  # with the count given, something is surely new, and less evidence will do
+_ASSUMED_SHARE = 0.15  # of new rows in a pool, at which the graph's odds are right
+_SHARE_STEPS = 20
+_MOST_ESCAPE = 0.6
+_COUNT_POWER = 0.15  # of the penalty on many groups, which decides where silhouettes are level
+_TIGHTNESS_POWER = 1.0  # of the penalty on groups that are tighter than the known classes
+_SILHOUETTE_OF_ONE = 0.08  # which has none; even one class cut in two scores about this
 
 
 def discover(
@@ -33,8 +38,14 @@ def discover(
     Without a `count`, the silhouette chooses one. Alone it would cut a broad class into its
     kinds, so it is lowered where the groups vary less than `class_variance`.
     """
-    likely = int(np.sum(new_odds > (_ODDS_WHEN_TOLD if count else 0)))
-    rows = highest(new_odds, np.arange(len(new_odds)), max(likely, _FEWEST_A_GROUP * (count or 0)))
+    if count:
+        likely = max(int(np.sum(new_odds > _ODDS_WHEN_TOLD)), _FEWEST_A_GROUP * count)
+        rows = highest(new_odds, np.arange(len(new_odds)), likely)
+    else:
+        # The fringe of a known class is novel too, but a walk from there meets exemplars.
+        rows = np.flatnonzero(
+            (_at_own_share(new_odds) > 0) & (graph.relative_escape() < _MOST_ESCAPE)
+        )
     counts = [count] if count else [k for k in _COUNTS_TRIED if k * _FEWEST_A_GROUP <= len(rows)]
     if not counts:
         return NO_ROWS, NO_ROWS
@@ -48,13 +59,23 @@ def discover(
     return rows, np.unique(best.assign(points), return_inverse=True)[1]
 
 
+def _at_own_share(new_odds: Floats) -> Floats:
+    """The odds at this pool's own share of new rows, which EM estimates (Saerens et al., 2002)."""
+    odds = new_odds
+    for _ in range(_SHARE_STEPS):
+        share = (expit(odds).sum() + 1) / (len(odds) + 2)
+        odds = new_odds + logit(share) - logit(_ASSUMED_SHARE)
+    return odds
+
+
 def _merit(unit: Array, groups: Ints, class_variance: float) -> float:
     samples = WeightedSamples(unit, groups, np.ones(len(groups)))
     count = len(np.unique(groups))
     # A group's mean is fitted to its own rows, which makes them look a little tighter.
     variance = variance_within(samples, np.arange(len(groups))) / max(1 - count / len(groups), TINY)
     separation = silhouette(unit - unit.mean(axis=0), groups) if count > 1 else _SILHOUETTE_OF_ONE
-    return float(separation * min(variance / (class_variance + TINY), 1) ** _TIGHTNESS_POWER)
+    looseness = min(variance / (class_variance + TINY), 1)
+    return float(separation * looseness**_TIGHTNESS_POWER / count**_COUNT_POWER)
 
 
 def variance_within(samples: WeightedSamples, rows: Ints) -> float:

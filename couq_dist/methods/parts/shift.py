@@ -14,8 +14,8 @@ from couq_dist.compute.prototypes import WeightedSamples
 from couq_dist.methods.parts.kernel_head import Space
 
 _UNCLEAR_RATE = 0.1  # a sample is clear if its margin beats this share of the known samples'
-_DEVIATIONS = 2.5  # along the other classes' displacement, for a sample to have moved
-_LEAST_MOVED = 0.25  # of the median class's clear samples
+_DEVIATIONS = 3.5  # along the other classes' displacement, for a sample to have moved
+_LEAST_MOVED = 0.1  # of the median class's clear samples
 _FEWEST_CLEAR = 3  # for a class to count as present
 _STEADY_SIZE = 10  # a class with fewer clear samples has less say in the direction
 _HELD_OUT_EVERY = 3
@@ -32,7 +32,7 @@ class Shift(NamedTuple):
 def find_shift(reference: Array, labels: Ints, batch: Array) -> Shift:
     """Test a batch against labelled samples of the known classes.
 
-    It finds a shift of as few as two classes, or of a third of the batch. A batch of nothing but
+    It finds a shift of as few as two classes, or of a quarter of the batch. A batch of nothing but
     new classes may pass for one: only a label can tell those apart.
 
     Parameters
