@@ -8,9 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from couq_dist.compute.backend import Flags, Floats, Ints, to_host
+from couq_dist.compute.backend import Array, Floats, Ints, to_host
 from couq_dist.deploy.copies import distinct_examples
 from couq_dist.deploy.groups import assign_folds
+from couq_dist.deploy.probabilities import fit_logits, logits
 from couq_dist.deploy.reference import Origin, Reference
 from couq_dist.methods import Method
 from couq_dist.methods.learner import Learner
@@ -19,8 +20,7 @@ from couq_dist.methods.parts.thresholds import threshold
 
 # A fit that lacks a fifth of a few hundred samples finds everything more novel than the whole one.
 _FEWEST_FOLDS, _SAMPLES_FITTED = 5, 12_000
-_RIVALS = 32  # the outputs kept of each sample: the classes after them hold no probability
-_ABSENT = -1e9
+_MOST_OUTPUTS, _FEWEST_SAMPLES = 500_000, 2000  # that the probabilities are fitted to
 
 
 class Calibration(NamedTuple):
@@ -30,7 +30,11 @@ class Calibration(NamedTuple):
     predicted: Ints
     doubt: Floats  # how far the best other class's logit lies above that of the sample's label
     known_novelty: Floats  # what sets the threshold
-    temperature: float  # outputs over it are logits
+    temperature: float
+    knee: float
+
+    def logits(self, outputs: Array) -> Array:
+        return logits(outputs, self.temperature, self.knee)
 
     def threshold(self, false_alarm_rate: float) -> float:
         return threshold(self.known_novelty, false_alarm_rate)
@@ -54,9 +58,11 @@ def calibrate(method: Method, like: Learner, reference: Reference) -> Calibratio
     fit = refitter(method, like, reference)
     codes, size = reference.codes, len(reference.codes)
     count = min(max(_SAMPLES_FITTED // max(size, 1), _FEWEST_FOLDS), like.most_folds)
-    folds = assign_folds(reference.groups, codes, count, np.random.default_rng(0))
+    rng = np.random.default_rng(0)
+    folds = assign_folds(reference.groups, codes, count, rng)
     novelty, predicted = np.full(size, np.nan, np.float32), np.full(size, SKIP)
-    leads = np.full((size, _RIVALS), _ABSENT, np.float32)
+    classes, columns = np.unique(codes, return_inverse=True)
+    outputs = np.full((size, len(classes)), -np.inf, np.float32)
     for fold in range(count):
         fitted = np.flatnonzero(folds != fold)
         is_judged = (folds == fold) & (reference.origins != Origin.MERGED)
@@ -66,14 +72,18 @@ def calibrate(method: Method, like: Learner, reference: Reference) -> Calibratio
             features = learner.backend.put(reference.vectors[rows])
             novelty[rows] = learner.novelty(features)
             if learner.classifies:
-                classes, outputs = learner.outputs(features)
-                predicted[rows] = classes[to_host(outputs.argmax(axis=1))]
-                rivals = _leads(to_host(outputs), codes[rows, None] == classes)
-                leads[rows, : rivals.shape[1]] = rivals
-    is_judged = ~np.isnan(novelty)
-    temperature = fit_temperature(leads[is_judged & reference.is_given])
-    doubt = np.where(is_judged, leads[:, 0] / temperature, np.nan)
-    return Calibration(novelty, predicted, doubt, novelty[is_judged], temperature)
+                learnt, scores = learner.outputs(features)
+                outputs[rows[:, None], np.searchsorted(classes, learnt)] = to_host(scores)
+                predicted[rows] = classes[outputs[rows].argmax(axis=1)]
+
+    given = rng.permutation(np.flatnonzero(reference.is_given & (predicted != SKIP)))
+    given = given[: max(_MOST_OUTPUTS // len(classes), _FEWEST_SAMPLES)]
+    link = fit_logits(outputs[given], columns[given])
+    doubt, rows = np.full(size, np.nan, np.float32), np.flatnonzero(predicted != SKIP)
+    own = logits(outputs[rows, columns[rows]], *link)
+    outputs[rows, columns[rows]] = -np.inf
+    doubt[rows] = logits(outputs.max(axis=1)[rows], *link) - own
+    return Calibration(novelty, predicted, doubt, novelty[~np.isnan(novelty)], *link)
 
 
 def from_exemplars(method: Method, learner: Learner) -> tuple[Reference, Calibration]:
@@ -86,42 +96,3 @@ def from_exemplars(method: Method, learner: Learner) -> tuple[Reference, Calibra
     )
     calibration = calibrate(method, learner, reference)
     return reference, calibration._replace(known_novelty=learner.known_novelties())
-
-
-def _leads(outputs: Floats, is_own: Flags) -> Floats:
-    """The other classes' outputs less that of the sample's own, largest first."""
-    own = np.where(is_own, outputs, outputs.min()).max(axis=1, keepdims=True)
-    return -np.sort(-np.where(is_own, _ABSENT, outputs - own), axis=1)[:, :_RIVALS]
-
-
-def fit_temperature(leads: Floats) -> float:
-    """The temperature of the least log loss, given each sample's rivals' leads over its label.
-
-    One further sample is taken to be wrong by the usual margin, as in Laplace's rule: a few that
-    are all right do not make a model certain.
-    """
-    from scipy.optimize import minimize_scalar
-    from scipy.special import logsumexp
-
-    margins = np.abs(leads[leads[:, 0] > _ABSENT, 0])
-    if not margins.any():
-        return 1.0
-    usual = float(margins.mean())
-    logits = np.pad(leads.astype(np.float64) / usual, [(0, 0), (1, 0)])
-
-    def loss(log_gain: float) -> float:
-        gain = np.exp(log_gain)
-        return float(logsumexp(gain * logits, axis=1).sum() + np.logaddexp(0, gain))
-
-    return usual / float(np.exp(minimize_scalar(loss, bounds=(-3, 6)).x))
-
-
-def class_shares(probabilities: Floats, steps: int = 50) -> Floats:
-    """Each class's share of a batch, by Saerens, Latinne and Decaestecker's EM (2002).
-
-    Heads weigh all classes alike, so counting their predictions would inflate a rare class.
-    """
-    shares = probabilities.mean(axis=0)
-    for _ in range(steps):
-        shares = shares * (probabilities.T @ (1 / (probabilities @ shares))) / len(probabilities)
-    return shares

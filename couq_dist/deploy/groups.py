@@ -20,11 +20,14 @@ _COPY_DISTANCE = 0.15  # of the median too: frames so alike may fill all 20 plac
 _MOST_LINKED = 1500  # samples at once, as linkage takes all their distances
 
 
-def find_groups(vectors: Floats, codes: Ints, named: Ints | None = None) -> Ints:
+def find_groups(
+    vectors: Floats, codes: Ints, named: Ints | None = None, widest: float = 2.0
+) -> Ints:
     """Each sample's group, numbered from 0. An independent sample is a group by itself.
 
     Samples with the same number in `named` share a group. For those that are UNNAMED, scenes are
-    looked for within each of the classes `codes`.
+    looked for within each of the classes `codes`. Where these are only predicted, give a known
+    class's usual cosine distance as `widest`: a new class beside a known one is no scene.
     """
     named = np.full(len(codes), UNNAMED) if named is None else named
     is_named = named != UNNAMED
@@ -33,7 +36,7 @@ def find_groups(vectors: Floats, codes: Ints, named: Ints | None = None) -> Ints
         if not is_named[own].all():
             unit = normalise(vectors[own])
             for part in _parts(unit, np.arange(len(own))):
-                for scene in _scenes(unit[part]):
+                for scene in _scenes(unit[part], widest):
                     rows = own[part[scene]]
                     groups[rows[~is_named[rows]]] = groups[rows].max()  # a named one, if any
     return np.unique(groups, return_inverse=True)[1]
@@ -59,7 +62,7 @@ def _parts(unit: Floats, rows: Ints) -> Iterator[Ints]:
         yield from _parts(unit, half)
 
 
-def _scenes(unit: Floats) -> list[Ints]:
+def _scenes(unit: Floats, widest: float) -> list[Ints]:
     from scipy.cluster.hierarchy import fcluster, linkage
     from scipy.spatial.distance import squareform
 
@@ -67,8 +70,8 @@ def _scenes(unit: Floats) -> list[Ints]:
         return []
     distances = np.maximum(1 - unit @ unit.T, 0)
     pairs = squareform(distances, checks=False)
-    usual, far = np.median(pairs), min(_FAR_NEIGHBOUR, len(unit) // 2)
-    ranked = np.partition(distances, [1, far], axis=1)
+    usual, far = min(np.median(pairs), widest), min(_FAR_NEIGHBOUR, len(unit) // 2)
+    ranked = np.minimum(np.partition(distances, [1, far], axis=1), widest)
     closeness = ranked[:, 1] / (
         np.maximum(_SCENE_RATIO * ranked[:, far], _COPY_DISTANCE * usual) + 1e-6
     )

@@ -9,14 +9,9 @@ import numpy as np
 
 from couq_dist.compute.backend import Backend, Flags, Floats, Ints, blocks, to_host
 from couq_dist.compute.linear import normalise, places_in, rows_by_label, softmax
-from couq_dist.deploy.calibration import (
-    Calibration,
-    calibrate,
-    class_shares,
-    from_exemplars,
-    refitter,
-)
+from couq_dist.deploy.calibration import Calibration, calibrate, from_exemplars, refitter
 from couq_dist.deploy.copies import distinct_examples, distinct_pool
+from couq_dist.deploy.probabilities import class_shares
 from couq_dist.deploy.reference import GroupNames, Origin, Reference
 from couq_dist.deploy.space import FeatureSpace
 from couq_dist.errors import UserError
@@ -215,7 +210,7 @@ class Model:
         classes, outputs = self.learner.outputs(self.backend.put(vectors))
         known = self.codes_known
         probabilities = np.zeros((len(vectors), len(known)), np.float32)
-        logits = outputs / self.calibration.temperature
+        logits = self.calibration.logits(outputs)
         probabilities[:, np.searchsorted(known, classes)] = to_host(softmax(logits))
         return probabilities
 
