@@ -56,7 +56,9 @@ def _quantiles(scores: Floats) -> list[float] | None:
 
 def unseen_scores(learner: Learner, stream: Stream, features: Array, index: int) -> Floats | None:
     """A detector's novelty of the test samples, taken before task `index`."""
-    has_novelty = type(learner).novelty is not Learner.novelty or len(learner.memory.labels)
+    exemplars = learner.memory.features  # the default novelty needs some, of the samples' width
+    has_exemplars = exemplars is not None and exemplars.shape[1:] == (learner.width,)
+    has_novelty = type(learner).novelty is not Learner.novelty or has_exemplars
     if not (index and len(stream.tasks[index].new_classes) and learner.detects and has_novelty):
         return None
     return _finite(learner.novelty(stream.samples(features, stream.test_rows(index), index)))

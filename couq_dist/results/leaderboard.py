@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
 SETTING = tuple(axis for axis in AXES if axis != "seed")
 STATUSES = ("done", "failed", "pending")
-_RANKED_BY = ["auroc", "accuracy"]
 
 
 def distinct(rows: Iterable[Row], column: str) -> list[Any]:
@@ -71,62 +70,72 @@ def leaderboard(trials: Sequence[Row], by: Sequence[str] = SETTING) -> list[Row]
     Groups keep the grid's order, but those that differ only in the method have a `rank`. It is
     taken on the `shared` trials that all of them have finished, by AUROC and then by accuracy.
     """
-    import pandas as pd
-
     for column in by:
         _check_column(column, grid_columns(trials), "group")
     if not trials:
         return []
     by, figures = list(by), figure_columns(trials)
-    frame = pd.DataFrame(trials, columns=figures, dtype=float)
     values = {column: distinct(trials, column) for column in (*AXES, *by)}
-    for column, own in values.items():  # codes keep the grid's order, and None as a value
-        codes = {value: code for code, value in enumerate(own)}
-        frame[column] = [codes[trial[column]] for trial in trials]
-    for status in STATUSES:
-        frame[status] = [trial["status"] == status for trial in trials]
+    frame = _coded_frame(trials, values)
     groups = frame.groupby(by)
     spreads = groups[figures].std().add_suffix("_std")
     board = groups[list(STATUSES)].sum().join([groups[figures].mean(), spreads])
 
-    rivals = [column for column in by if column == "method" or column not in AXES]
+    blocks = [column for column in by if column in AXES and column != "method"]
+    done = frame.assign(at_budget=frame["budget"])[frame["done"]]
     budgets = values["budget"]
     if None in budgets and len(budgets) > 1 and ("budget" not in by or len(budgets) == 2):
-        rivals += ["budget"] * ("budget" in by)  # those that ignore it rank among the others
-        everywhere = pd.DataFrame({"at": [i for i, b in enumerate(budgets) if b is not None]})
-        frame = frame.merge(everywhere, how="cross")
-        frame = frame[(frame["budget"] == frame["at"]) | (frame["budget"] == budgets.index(None))]
-    else:
-        frame["at"] = frame["budget"]
-    blocks = [column for column in by if column not in rivals]
-    board = board.join(_ranks(frame[frame["done"]], by, blocks)) if rivals else board
+        # Methods that ignore the budget rank among the others, unless budgets have blocks.
+        blocks = [column for column in blocks if column != "budget"]
+        given = [code for code, budget in enumerate(budgets) if budget is not None]
+        everywhere = [given if budgets[code] is None else code for code in done["budget"]]
+        done = done.assign(at_budget=everywhere).explode("at_budget", ignore_index=True)
+    if blocks != by:
+        board = board.join(_ranks(done, by, blocks))
+
     board = board.reset_index().reindex(columns=leaderboard_columns(trials, by))
-    board = board.sort_values([*blocks, "rank", *rivals]).astype(
-        {"rank": "Int64", "shared": "Int64"}
-    )
-    rows = board.astype(object).where(board.notna(), None).to_dict("records")
+    board = board.sort_values([*blocks, "rank"], kind="stable")
+    board = board.astype({"rank": "Int64", "shared": "Int64"}).astype(object)
+    rows = board.where(board.notna(), None).to_dict("records")
     return [{**row, **{column: values[column][row[column]] for column in by}} for row in rows]
+
+
+def _coded_frame(trials: Sequence[Row], values: Mapping[str, list[Any]]) -> "pd.DataFrame":
+    """Each of `values` as its place in that list, which keeps the grid's order and None."""
+    import pandas as pd
+
+    frame = pd.DataFrame(trials, columns=figure_columns(trials), dtype=float)
+    for column, own in values.items():
+        codes = {value: code for code, value in enumerate(own)}
+        frame[column] = [codes[trial[column]] for trial in trials]
+    for status in STATUSES:
+        frame[status] = [trial["status"] == status for trial in trials]
+    return frame
 
 
 def _ranks(done: "pd.DataFrame", by: list[str], blocks: list[str]) -> "pd.DataFrame":
     """Each group's place within its block, on the streams and budgets that all there finished."""
-    done = done.assign(group=done.groupby(by).ngroup(), everything=0)
-    blocks = ["everything", *blocks]
-    trial = list(dict.fromkeys([*blocks, "dataset", "backbone", "at", "increment", "seed"]))
-    finishers = done.groupby(trial)["group"].transform("nunique")
     done = done.assign(
-        trial=done.groupby(trial).ngroup(), count=done.groupby(by)["done"].transform("size")
+        group=done.groupby(by).ngroup(),
+        block=done.groupby(blocks).ngroup() if blocks else 0,
+        trial=done.groupby(["dataset", "backbone", "at_budget", "increment", "seed"]).ngroup(),
+        finished=done.groupby(by)["done"].transform("size"),
     )
-    shared = done[finishers == done.groupby(blocks)["group"].transform("nunique")]
-    scores = shared.groupby(["everything", *by]).agg(
-        shared=("trial", "nunique"),
-        count=("count", "first"),
-        **{m: (m, "mean") for m in _RANKED_BY},
+    rivals = done.groupby("block")["group"].transform("nunique")
+    finishers = done.groupby(["block", "trial"])["group"].transform("nunique")
+    scores = (
+        done[finishers == rivals]
+        .groupby(by)
+        .agg(
+            block=("block", "first"),
+            shared=("trial", "nunique"),
+            auroc=("auroc", "mean"),
+            accuracy=("accuracy", "mean"),
+            finished=("finished", "first"),
+        )
     )
-    # Of two that tie, the one that finished more trials is ahead.
-    scores = scores.sort_values([*_RANKED_BY, "count"], ascending=False)
-    scores["rank"] = scores.groupby(blocks).cumcount() + 1
-    return scores[["rank", "shared"]].droplevel("everything")
+    scores = scores.sort_values(["auroc", "accuracy", "finished"], ascending=False)
+    return scores.assign(rank=scores.groupby("block").cumcount() + 1)[["rank", "shared"]]
 
 
 def leaderboard_columns(trials: Sequence[Row], by: Sequence[str]) -> list[str]:

@@ -8,6 +8,8 @@ from couq_dist.experiment.protocols import CategoryDiscovery
 from couq_dist.experiment.records import TaskRecord
 from couq_dist.experiment.stream import Stream
 from couq_dist.experiment.trial import Trial
+from couq_dist.methods import resolve
+from couq_dist.methods.learner import Learner
 from couq_dist.methods.parts.labels import NO_ROWS, Progress
 from tests import synthetic
 
@@ -115,3 +117,23 @@ def test_discovery_matches_all_labels_and_nearest_mean_needs_none():
     trial.learner.owners = trial.learner.owners[::-1]
     outcome = judge_task(trial.learner, stream, features, trial.tasks[:-1], None)
     assert np.array_equal(outcome.predicted, outcome.truth)
+
+
+@pytest.mark.parametrize("width", [None, 3])
+def test_a_detector_with_no_exemplars_to_compare_has_no_unseen_auroc(width):
+    class Norms(Learner):
+        classifies, detects = False, True
+
+        def learn_start(self, features, labels):
+            if width:
+                self.memory.add(features[:, :width], labels, self.rng)
+
+        def learn_task(self, pool, budget):
+            yield NO_ROWS
+
+        def task_score(self, features):
+            return np.linalg.norm(features, axis=1)
+
+    summary = synthetic.trial(resolve(Norms)).run()
+    assert (summary.unseen_auroc, summary.accuracy) == (None, None)
+    assert summary.auroc is not None

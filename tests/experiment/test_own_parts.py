@@ -38,7 +38,7 @@ def sweep(*overrides):
 
 
 def test_a_protocol_and_a_measure_of_ones_own(folder):
-    results = sweep()
+    results = couq_dist.sweep("own.yaml", progress=False)  # on Ray, so that both must travel
     [trial], tasks, classes = results.rows(), results.tasks(), results.classes()
     # Of a class's 150 samples, 78 arrive with it.
     assert list(tasks.pool_size) == [0, 2 * 10 + 2 * 5, 4 * 10 + 2 * 73 + 2 * 5]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from couq_dist.results.leaderboard import leaderboard
+from couq_dist.results.leaderboard import SETTING, leaderboard
 from couq_dist.results.run import Results
 
 
@@ -91,3 +91,12 @@ def test_one_name_for_two_things_is_told_apart(make, tmp_path, setup, axis, name
     make.run(tmp_path / "b", [replace(make.cell(seed=1), setup=setup)], name="b")
     rows = Results(tmp_path / "a", tmp_path / "b").rows()
     assert [row[axis] for row in rows] == [f"{name} [a]", f"{name} [b]"]
+
+
+@pytest.mark.parametrize("by", [SETTING, ["method"], ["seed"], ["dataset", "method"]])
+@pytest.mark.parametrize("budgets", [[None], [0.1, None], [0, 20, None]])
+def test_a_run_that_has_just_begun_keeps_every_group(by, budgets):
+    rows = trials(*((f"at {budget}", "a", budget, [None, None]) for budget in budgets))
+    board = leaderboard(rows, by)
+    assert sum(row["failed"] for row in board) == len(rows)
+    assert {row["rank"] for row in board} == {None}
