@@ -4,7 +4,7 @@ import io
 import math
 import sys
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from importlib.util import find_spec
@@ -12,9 +12,10 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import ExifTags, Image, ImageOps, TiffImagePlugin, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageFile, ImageOps, TiffImagePlugin, UnidentifiedImageError
 
 from couq_dist.errors import UserError
+from couq_dist.io.files import suffix
 from couq_dist.io.kinds import other_kind
 
 MAX_PIXELS = 160_000_000  # above a 150-megapixel camera, and below Pillow's own refusal
@@ -38,6 +39,14 @@ warnings.filterwarnings("ignore", category=Image.DecompressionBombWarning)
 
 class UnreadableImage(ValueError):
     """These bytes give no trustworthy picture. The message says why, without the file's name."""
+
+
+def is_image(name: str) -> bool:
+    return suffix(name) in SUFFIXES
+
+
+def images_among(names: Iterable[str]) -> list[str]:
+    return list(filter(is_image, names))
 
 
 def require_heic_support(name: str) -> None:
@@ -75,8 +84,8 @@ def decode(
             image.draft("RGB", (max(at_least, image.width // whole), at_least))
         if _is_deep(image):
             return _as_rgb(_narrowed(image, content, white_level))
-        image = _upright(image)
-        return _as_rgb(_scaled(_within(image, 1), 1) if image.mode == "F" else image)
+        upright = _upright(image)
+        return _as_rgb(_scaled(_within(upright, 1), 1) if image.mode == "F" else upright)
 
 
 def from_memory(image: Image.Image | NDArray[Any], white_level: int | None = None) -> Image.Image:
@@ -113,7 +122,7 @@ def brightest(content: bytes) -> int | None:
 
 
 @contextmanager
-def _opened(content: bytes, name: str) -> Iterator[Image.Image]:
+def _opened(content: bytes, name: str) -> Iterator[ImageFile.ImageFile]:
     """An image whose header is sound. Damage that is found while it loads is explained too."""
     if content[4:12] in _HEIC_BRANDS:
         require_heic_support(name)
@@ -188,7 +197,7 @@ def _turned(image: Image.Image) -> Image.Image:
     return _upright(copy)
 
 
-def _is_deep(image: Image.Image) -> bool:
+def _is_deep(image: ImageFile.ImageFile) -> bool:
     # Pillow narrows 16-bit colour as it loads, and only the raw mode shows that it will.
     is_narrowed = image.format != "BMP" and any(";16" in str(tile.args) for tile in image.tile)
     return image.mode.startswith("I") or is_narrowed

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -28,7 +28,7 @@ _SPARE_SHARDS = 32  # as many as may lie about unmerged
 _FRUITLESS_SEARCHES = 3
 
 Rows = NDArray[np.intp]
-Shard = Location | pa.Table
+Shard: TypeAlias = Location | pa.Table
 
 
 class Embedded(NamedTuple):

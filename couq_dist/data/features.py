@@ -18,6 +18,7 @@ from couq_dist.data.decoding import UnreadableImage, decode
 from couq_dist.data.embedding_cache import Embedded, ShardRows
 from couq_dist.data.images import WHOLE_FILE, Address, ImageSet, report_unreadable
 from couq_dist.data.samples import Samples
+from couq_dist.data.source import Source
 from couq_dist.data.sources.tables import Table
 from couq_dist.data.store import FeatureStore
 from couq_dist.errors import UserError
@@ -40,9 +41,9 @@ class Features:
     recipe: Recipe | None = None
     unreadable: dict[str, str] = field(default_factory=dict)
 
-    @property
+    @cached_property
     def ids(self) -> list[str]:
-        return self.samples.ids
+        return list(self.samples.ids)
 
     @property
     def labels(self) -> list[str | None]:
@@ -136,12 +137,13 @@ class FeatureSet(ABC):
 class TableFeatures(FeatureSet):
     """Some rows of a table of embeddings."""
 
-    def __init__(self, table: Table, rows: list[int], store: FeatureStore) -> None:
-        self._table, self._rows = table, np.array(rows, dtype=np.intp)
-        files_digest = store.memo.of_all(table.root, table.names)
+    def __init__(self, table: Table, source: Source, store: FeatureStore) -> None:
+        samples = table.described().named(source)
+        rows = samples.chosen_by(source)
+        self._table, self._rows = table, np.fromiter(rows, np.intp, len(rows))
+        files_digest = store.memo.of_all(table.root, table.files)
         content = files_digest, table.column, digest(self._rows.tobytes()).hex()
-        samples = table.samples if len(rows) == len(table.samples) else table.samples.take(rows)
-        super().__init__(samples, table.recipe, content)
+        super().__init__(samples.take(rows), table.recipe, content)
 
     def blocks(self) -> tuple[Samples, Iterator[Vectors], dict[str, str]]:
         return self.samples, self._table.vectors(self._rows), {}

@@ -1,10 +1,11 @@
-"""A data set of images, each a file or a row of a Parquet shard, read the same way on any node."""
+"""A data set of images, each a file or one of many in a shard, read the same way on any node."""
 
 import logging
 import threading
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
@@ -12,10 +13,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from couq_dist.data.decoding import images_among
 from couq_dist.data.digests import DigestMemo
 from couq_dist.data.samples import Samples
 from couq_dist.errors import UserError
 from couq_dist.io import parquet
+from couq_dist.io.archives import Archive
 from couq_dist.io.keys import DIGEST_BYTES, digest
 from couq_dist.io.location import Location
 
@@ -29,6 +32,7 @@ _READING = threading.Lock()
 class Address(NamedTuple):
     file: str
     row: int = WHOLE_FILE
+    """Its row in a Parquet file, or its place among an archive's images."""
 
 
 class Encoded(NamedTuple):
@@ -52,7 +56,8 @@ class ImageReader:
         """Pieces of work of whole batches, for workers with `cores` each."""
         if device == "cuda":
             # Long, as a GPU waits for each one's first batch; less so where all is held in memory.
-            size = 8192 if self.root.is_local and not self.column else 2048
+            is_loose = all(row == WHOLE_FILE for _, row in addresses)
+            size = 8192 if self.root.is_local and is_loose else 2048
         else:
             # Many, so that the workers end together and an interruption costs little.
             size = 16 * cores * min(max(len(addresses) // (1024 * workers * cores), 1), 16)
@@ -82,6 +87,10 @@ class ImageReader:
         return [Encoded(address.file, contents[address]) for address in addresses]
 
     def _read_rows(self, shard: Location, rows: list[int]) -> dict[int, bytes]:
+        if not self.column:
+            with _READING:
+                archive, names = self._archive(shard)
+                return {row: archive.read(names[row]) for row in sorted(rows)}
         found: dict[int, bytes] = {}
         wanted, start = np.array(rows), 0
         with parquet.opened(shard) as table:
@@ -95,6 +104,14 @@ class ImageReader:
                 start = end
         return found
 
+    def _archive(self, shard: Location) -> tuple[Archive, list[str]]:
+        """The latest stays open: a compressed one can be read on, but not entered in the middle."""
+        if (key := (str(shard), 0)) not in self._latest:
+            self._latest.clear()
+            archive = Archive(shard)
+            self._latest[key] = archive, images_among(archive.names)
+        return self._latest[key]
+
     def _row_group(self, shard: Location, table: Any, group: int) -> Any:
         """The latest is kept: a data frame saves a million images as one group."""
         key = str(shard), group
@@ -106,6 +123,10 @@ class ImageReader:
 
     def contents(self, shard: Location) -> Iterator[bytes]:
         """All of a shard's images, in order."""
+        if not self.column:
+            with closing(Archive(shard)) as archive:
+                yield from map(archive.read, images_among(archive.names))
+            return
         with parquet.opened(shard) as table:
             for batch in table.iter_batches(256, columns=[self.column], use_threads=False):
                 yield from _contents(batch[0])

@@ -1,5 +1,7 @@
 """From a source to its features, without Ray."""
 
+import itertools
+from collections.abc import Iterator
 from dataclasses import replace
 
 from couq_dist.compute.backend import Device, DeviceChoice, resolve_device
@@ -8,14 +10,14 @@ from couq_dist.data.backbone import DEFAULT_BACKBONE, Backbone
 from couq_dist.data.features import Features, FeatureSet, ImageFeatures, Progress, TableFeatures
 from couq_dist.data.images import ImageSet
 from couq_dist.data.source import Source
-from couq_dist.data.sources import archives, folders, manifests, shards
 from couq_dist.data.sources.builtin import open_builtin
+from couq_dist.data.sources.paths import open_path
 from couq_dist.data.sources.tables import Table
 from couq_dist.data.store import FeatureStore
 from couq_dist.data.white_level import measure_white_level
-from couq_dist.errors import UserError
 from couq_dist.io import files
 from couq_dist.io.location import Location, Place
+from couq_dist.io.parquet import Vectors
 
 
 def open_features(
@@ -27,13 +29,25 @@ def open_features(
 ) -> FeatureSet:
     """List and key a data set, but embed nothing. `device` decides what `auto` precision means."""
     source, feature_store = Source.of(source), FeatureStore.at(store)
-    data = open_builtin(source, feature_store.root) if source.builtin else _open_path(source)
+    return _keyed(_open(source, feature_store), source, backbone, feature_store, device)
+
+
+def _open(source: Source, store: FeatureStore) -> ImageSet | Table:
+    return open_builtin(source, store.root) if source.builtin else open_path(source)
+
+
+def _keyed(
+    data: ImageSet | Table,
+    source: Source,
+    backbone: Backbone | str,
+    feature_store: FeatureStore,
+    device: Device,
+) -> FeatureSet:
+    if isinstance(data, Table):
+        return TableFeatures(data, source, feature_store)
     if not source.builtin:
         data = replace(data, samples=data.samples.named(source))
-    rows = data.samples.chosen_by(source)
-    if isinstance(data, Table):
-        return TableFeatures(data, rows, feature_store)
-    images = data.take(rows)
+    images = data.take(data.samples.chosen_by(source))
     for file, _ in images.addresses:
         if files.suffix(file) in decoding.HEIC_SUFFIXES:
             decoding.require_heic_support(str(images.reader.root.locate(file)))
@@ -68,26 +82,42 @@ def load_features(
     return features.load()
 
 
-def _open_path(source: Source) -> ImageSet | Table:
-    place = Location.of(str(source.path))
-    if not place.exists():
-        raise UserError(f"There is no file or folder at {place}. Check `path`.")
-    if place.is_folder():
-        names = files.walk(place)
-        has_images = any(files.suffix(name) in decoding.SUFFIXES for name in names)
-        if found := shards.shards_among(names, has_images):
-            return shards.open_shards(place, found, source, str(place))
-        return folders.open_folder(place, names, source)
-    suffix = files.suffix(place.name)
-    if suffix in shards.SUFFIXES:
-        return shards.open_shards(place.parent, [place.name], source, str(place))
-    if suffix in archives.SUFFIXES:
-        return archives.open_archive(place, source)
-    if suffix in manifests.SUFFIXES:
-        return manifests.open_manifest(place, source)
-    if suffix in decoding.SUFFIXES:
-        return folders.open_folder(place.parent, [place.name], source)
-    raise UserError(
-        f"{place} is not a kind of file that can be read. Give a folder of images, a .csv "
-        "manifest, or a .parquet or .npz table; unpack an archive, and save a spreadsheet as CSV."
-    )
+class FeatureStream:
+    """A source's ids and embeddings a block at a time. A table is then never all in memory.
+
+    `features` is None for a table that is read straight through. `unreadable` has the images that
+    were left out, once `blocks` has begun.
+    """
+
+    def __init__(self, data: FeatureSet | Table, origin: str, device: Device) -> None:
+        self._data, self._device = data, device
+        self.origin, self.recipe = origin, data.recipe
+        self.features = data if isinstance(data, FeatureSet) else None
+        self.holds_images = isinstance(data, ImageFeatures)
+        self.unreadable: dict[str, str] = {}
+
+    def blocks(self, progress: Progress | None = None) -> Iterator[tuple[list[str], Vectors]]:
+        if isinstance(self._data, Table):
+            yield from self._data.stream()
+            return
+        embed_missing(self._data, self._device, progress)
+        samples, blocks, self.unreadable = self._data.blocks()
+        ids = iter(samples.ids)
+        for block in blocks:
+            yield list(itertools.islice(ids, len(block))), block
+
+
+def open_stream(
+    source: Source | Place,
+    backbone: Backbone | str = DEFAULT_BACKBONE,
+    *,
+    store: Place | Location | None = None,
+    device: Device = "cpu",
+) -> FeatureStream:
+    """As `open_features`, for one pass. A whole table gets no key or check for repeated ids."""
+    source, feature_store = Source.of(source), FeatureStore.at(store)
+    data = _open(source, feature_store)
+    if isinstance(data, Table) and not (source.classes or source.splits or source.max_per_class):
+        return FeatureStream(data, data.origin, device)
+    features = _keyed(data, source, backbone, feature_store, device)
+    return FeatureStream(features, features.samples.origin, device)

@@ -69,10 +69,13 @@ def class_names(
     >>> class_names(["Forest", "forest", "Forest", "NA", 7.0], known=["7"])
     ['Forest', 'Forest', 'Forest', None, '7']
     """
-    labels = list(labels)
-    text_of = {label: label_text(label) for label in set(labels)}
-    texts = [text_of[label] for label in labels]
-    counts = Counter(text for text in texts if text is not None)
+    labels = labels if isinstance(labels, list) else list(labels)
+    given = Counter(labels)
+    text_of = {label: label_text(label) for label in given}
+    counts: Counter[str] = Counter()
+    for label, text in text_of.items():
+        if text is not None:
+            counts[text] += given[label]
     numbers = {number for name in (*counts, *known) if (number := _whole_number(name)) is not None}
 
     name_of: dict[str | None, str | None] = {None: None}
@@ -107,9 +110,17 @@ def class_names(
             f"{origin}: reading {readings}{', and more' if len(respelt) > 5 else ''}. "
             f"To keep two spellings apart, confirm each with {confirm.format('NAME')}."
         )
-    names = [name_of[text] for text in texts]
-    _warn_of_slips(Counter(filter(None, names)), known, origin)
-    return names
+    sizes: Counter[str] = Counter()
+    for text, count in counts.items():
+        if name := name_of[text]:
+            sizes[name] += count
+    _warn_of_slips(sizes, known, origin)
+    return list(map({label: name_of[text] for label, text in text_of.items()}.__getitem__, labels))
+
+
+def marks_no_label(name: str) -> bool:
+    """Whether a name surely marks the lack of a label."""
+    return name in _MISSING or bool(_UNLABELLED.fullmatch(plain(name)))
 
 
 def looks_like_no_label(name: str) -> bool:
@@ -147,7 +158,7 @@ def _is_missing(text: str, numbers: Collection[int], known: Collection[str]) -> 
         if others == {1} or min(others, default=0) < 0:  # two classes, or a signed scale
             return False
         return None if others == {0, 1} and not {"0", "1"} <= set(known) else True
-    if text in _MISSING or _UNLABELLED.fullmatch(plain(text)):
+    if marks_no_label(text):
         return True
     return None if text.casefold() in _DOUBTFUL else False
 

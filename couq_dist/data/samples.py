@@ -1,18 +1,22 @@
 """What is known of a data set's rows without their images or embeddings."""
 
+import itertools
+import re
 import zlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
-from couq_dist.data.names import class_names, looks_like_no_label
-from couq_dist.data.names import label_text as label_text
+from couq_dist.data.names import class_names, label_text, looks_like_no_label
 from couq_dist.data.source import Source
 from couq_dist.errors import UserError, suggest
+from couq_dist.io.columns import words
 
 SPLITS = {
     **dict.fromkeys(("train", "training"), "train"),
@@ -32,18 +36,54 @@ def split_named(value: object, place: str) -> str | None:
     return name and SPLITS[name.lower()]
 
 
+def split_in(name: str) -> str | None:
+    """The split that a word of a file's or folder's name names: the last, if several do."""
+    found = (SPLITS.get(re.sub("(set|data|images)$", "", word)) for word in reversed(words(name)))
+    return next(filter(None, found), None)
+
+
+class PackedIds(Sequence[str]):
+    """A table's ids in Arrow's memory, which is a fifth of a list's."""
+
+    def __init__(self, ids: pa.ChunkedArray) -> None:
+        self._ids = ids
+
+    def __len__(self) -> int:
+        return len(self._ids)
+
+    def __iter__(self) -> Iterator[str]:
+        return itertools.chain.from_iterable(chunk.to_pylist() for chunk in self._ids.chunks)
+
+    def __getitem__(self, rows: Any) -> Any:
+        return self._ids[rows].to_pylist() if isinstance(rows, slice) else self._ids[rows].as_py()
+
+    def take(self, rows: Sequence[int]) -> "PackedIds":
+        return PackedIds(self._ids.take(np.asarray(rows, dtype=np.int64)))
+
+
+def repeats(ids: Sequence[str]) -> tuple[str, int] | None:
+    """The commonest id and its count, if any is repeated. A set of them all may not fit."""
+    hashes = np.fromiter(map(hash, ids), np.int64, len(ids))
+    hashes.sort()
+    alike = set(hashes[1:][hashes[1:] == hashes[:-1]].tolist())
+    counts = Counter(id for id in ids if hash(id) in alike).most_common(1) if alike else []
+    return counts[0] if counts and counts[0][1] > 1 else None
+
+
 @dataclass(frozen=True)
 class Samples:
     """Each row's id, label and split. `origin` names the data set in messages."""
 
     origin: str
-    ids: list[str]
+    ids: Sequence[str]
     labels: list[str | None]
     splits: list[str | None]
     groups: list[str | None] | None = None
     """Each row's video track or scene, where the source names a column. None is a lone sample."""
     declared: tuple[str, ...] = ()
     """Names that the file itself lists as its classes."""
+    why_unlabelled: str = ""
+    """Where no row has a label, what the reader saw that the user may have meant as labels."""
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -61,7 +101,8 @@ class Samples:
         """Each row's class as an index into the sorted names, one map for all splits."""
         if unlabelled := self.labels.count(None):
             fix = (
-                "Put the images in a folder for each class, or set `label_column`."
+                self.why_unlabelled
+                or "Put the images in a folder for each class, or set `label_column`."
                 if unlabelled == len(self)
                 else "Label them, or leave them out with `splits` or `classes`."
             )
@@ -71,16 +112,20 @@ class Samples:
             )
         names = sorted(filter(None, set(self.labels)))
         codes: dict[str | None, int] = {name: code for code, name in enumerate(names)}
-        return np.array([codes[label] for label in self.labels], dtype=np.int64), names
+        return np.fromiter(map(codes.__getitem__, self.labels), np.int64, len(self)), names
 
     def take(self, rows: Sequence[int]) -> "Samples":
+        if rows == range(len(self)):
+            return self
+        ids = self.ids
         return Samples(
             self.origin,
-            [self.ids[row] for row in rows],
+            ids.take(rows) if isinstance(ids, PackedIds) else [ids[row] for row in rows],
             [self.labels[row] for row in rows],
             [self.splits[row] for row in rows],
             self.groups and [self.groups[row] for row in rows],
             self.declared,
+            self.why_unlabelled,
         )
 
     def named(self, source: Source) -> "Samples":
@@ -93,15 +138,15 @@ class Samples:
             known |= set(filter(looks_like_no_label, filter(None, set(self.labels))))
         return replace(self, labels=class_names(self.labels, known, self.origin))
 
-    def chosen_by(self, source: Source) -> list[int]:
+    def chosen_by(self, source: Source) -> Sequence[int]:
         """The rows that a source's `classes`, `splits` and `max_per_class` leave, in order."""
-        if len(set(self.ids)) < len(self):
-            repeated, count = Counter(self.ids).most_common(1)[0]
+        if found := repeats(self.ids):
+            repeated, count = found
             raise UserError(
                 f"{self.origin}: {count} rows have the id {repeated!r}. "
                 "Give each row an id of its own, or set `id_column`."
             )
-        rows = list(range(len(self)))
+        rows: Sequence[int] = range(len(self))
         if source.splits:
             rows = self._among(rows, self.splits, source.splits, "splits")
         if source.classes:
@@ -113,7 +158,11 @@ class Samples:
         return rows
 
     def _among(
-        self, rows: list[int], values: list[str | None], wanted: Iterable[str | None], field: str
+        self,
+        rows: Sequence[int],
+        values: list[str | None],
+        wanted: Iterable[str | None],
+        field: str,
     ) -> list[int]:
         kept, present = set(wanted), {values[row] for row in rows}
         if absent := sorted(map(str, kept - present)):
@@ -122,9 +171,9 @@ class Samples:
             raise UserError(f"{self.origin}: `{field}` has {absent[0]!r}, which it lacks. {hint}")
         return [row for row in rows if values[row] in kept]
 
-    def _at_most(self, rows: list[int], limit: int) -> list[int]:
+    def _at_most(self, rows: Sequence[int], limit: int) -> list[int]:
         # By a hash of the id: file order is often time order, and a new file should move no other.
-        groups = defaultdict(list)
-        for row in sorted(rows, key=lambda row: zlib.crc32(self.ids[row].encode())):
+        groups, hashes = defaultdict(list), [zlib.crc32(id.encode()) for id in self.ids]
+        for row in sorted(rows, key=hashes.__getitem__):
             groups[self.labels[row], self.splits[row]].append(row)
         return sorted(row for group in groups.values() for row in group[:limit])

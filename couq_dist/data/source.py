@@ -1,6 +1,7 @@
 """Where a data set comes from, as a config or a command names it."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, ClassVar, Literal, Self, get_args
 
@@ -24,6 +25,7 @@ class Source(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
     reads_labels: ClassVar[bool] = True
+    may_hold_one_class: ClassVar[bool] = False
 
     path: str | None = None
     """A folder, manifest or table, or its URI. With `builtin`, the folder that holds that set."""
@@ -69,6 +71,13 @@ class Source(BaseModel):
         fields = self.model_dump(include=Source.model_fields.keys() - {"label_column"})
         return self if is_chosen else _Unlabelled(**fields)
 
+    def for_classes(self, classes: Iterable[str]) -> "Source":
+        """The same samples for a model that has these classes, and may be given only one more."""
+        fields = self.model_dump(include=set(Source.model_fields))
+        return _Addition.model_validate(
+            fields | {"literal_labels": (*self.literal_labels, *classes)}
+        )
+
     @property
     def origin(self) -> str:
         """How messages name it."""
@@ -77,3 +86,7 @@ class Source(BaseModel):
 
 class _Unlabelled(Source):
     reads_labels = False
+
+
+class _Addition(Source):
+    may_hold_one_class = True

@@ -1,13 +1,26 @@
 """The names that users give their columns."""
 
+import re
+from collections import defaultdict
 from collections.abc import Sequence
 
 from couq_dist.errors import UserError, suggest
 
 ID = ("id", "ids", "image_id", "file_name", "path")
 LABEL = ("label", "labels", "class", "class_name", "category", "target", "y")
-IMAGE = ("file_name", "path", "file_path", "image_path", "file", "image", "img", "id")
+LIKELY_LABEL = (
+    *LABEL,
+    *("label_name", "category_name", "choice", "ground_truth", "targets"),
+    *("class_id", "label_id", "category_id", "class_index", "class_label"),
+)
+IMAGE = (
+    *("file_name", "path", "file_path", "image_path", "file", "image", "img", "id"),
+    *("file_names", "paths", "file_paths", "image_paths", "files", "images", "image_id", "ids"),
+    *("image_name", "image_file", "img_path", "img_name", "img_id", "name", "names"),
+)
+LIKELY_ID = (*IMAGE, "sample_id", "key", "keys", "uid", "uuid", "url")
 EMBEDDING = ("embedding", "embeddings", "features", "feature", "vectors", "vector", "x")
+LIKELY_EMBEDDING = (*EMBEDDING, "img_emb", "emb", "embs", "feat", "feats", "image_embeddings")
 SPLIT = ("split",)
 
 
@@ -16,14 +29,32 @@ def plain(name: str) -> str:
     return "".join(filter(str.isalnum, name.casefold()))
 
 
+def words(name: str) -> list[str]:
+    """`seg_train2017` and `SegTrain 2017` both have the words seg, train and 2017."""
+    return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def numbered_columns(names: Sequence[str]) -> dict[str, list[str]]:
+    """Columns such as `f_0`, `f_1`, …, in the order of their numbers, by what precedes those."""
+    families: dict[str, dict[int, str]] = defaultdict(dict)
+    for name in names:
+        if found := re.fullmatch(r"([^\W\d][\w .-]*?)??[_ .-]?([0-9]{1,9})", name):
+            families[found[1] or ""][int(found[2])] = name
+    return {
+        stem: [family[number] for number in sorted(family)]
+        for stem, family in families.items()
+        if len(family) > 1 and min(family) <= 1
+    }
+
+
 def find_column(names: Sequence[str], spellings: Sequence[str]) -> str | None:
     """The column with the first of these spellings that any has."""
+    by_spelling = {plain(name): name for name in reversed(names)}
     for spelling in spellings:
         if spelling in names:
             return spelling
-        for name in names:
-            if plain(name) == plain(spelling):
-                return name
+        if plain(spelling) and plain(spelling) in by_spelling:
+            return by_spelling[plain(spelling)]
     return None
 
 

@@ -1,113 +1,168 @@
 """CSV files: read as people save them, and written so that a spreadsheet runs nothing."""
 
+import codecs
 import csv
 import io
 import itertools
 import re
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 from couq_dist.errors import UserError
-from couq_dist.io.columns import find_column, plain
-from couq_dist.io.location import Location, Place
+from couq_dist.io.columns import choose_column, plain
+from couq_dist.io.kinds import other_kind
+from couq_dist.io.location import Location
 
 _DELIMITERS = ",;\t|"
+_SPACES = " "
 _TITLE_LINES = 30  # how far down the header may be
 _FORMULA_MARKS = ("=", "+", "-", "@")
 _NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
-
-Columns = Mapping[str, Sequence[str]]
+_FILE_THEN_REST = re.compile(r"(.*?\.[A-Za-z]\w{1,3}|\S+)\s+(.*)")
 
 
 class SheetRow(NamedTuple):
     line: int
-    values: dict[str, str]
+    cells: list[str]
 
 
-def read_sheet(
-    path: Place | Location, columns: Columns, optional: Collection[str] = ()
-) -> list[SheetRow]:
-    """The rows below the header as trimmed text, less the blank ones.
+@dataclass(frozen=True)
+class Sheet:
+    """Rows of trimmed text, none blank, each as long as the header."""
 
-    `columns` gives the headers that each value may stand under, best first. An optional column
-    that the file lacks is absent from every row's values.
+    place: str
+    header: list[str]
+    rows: Callable[[], Iterator[SheetRow]]
+    has_header: bool = True
+    """If not, the columns are called 1, 2, …"""
+    unit: str = "line"
+
+    def where(self, line: int) -> str:
+        return f"{self.place}, {self.unit} {line}"
+
+    def column(self, given: str | None, usual: Sequence[str] = ()) -> int | None:
+        """The place of the column that the user named, or else of one with a usual name."""
+        found = choose_column(self.header, given, usual, self.place)
+        if found is None:
+            return None
+        if [plain(cell) for cell in self.header].count(plain(found)) > 1:
+            raise UserError(f"{self.place} has two columns called {found!r}. Rename one.")
+        return self.header.index(found)
+
+
+def read_csv(
+    content: bytes,
+    place: str,
+    named: Callable[[list[str]], int],
+    is_key: Callable[[str], bool],
+) -> Sheet:
+    """The sheet whose header is the first line with the most columns that are `named` usefully.
+
+    Without such a line, the rows begin at the first one with a cell that `is_key`.
     """
-    file = Location.of(path)
-    text = _read_text(file)
-    delimiter, header_line, header = _find_header(file, text, columns, optional)
-    places = {}
-    for name, spellings in columns.items():
-        if found := find_column(header, spellings):
-            if [plain(cell) for cell in header].count(plain(found)) > 1:
-                raise UserError(f"{file} has two columns called {found!r}. Rename one.")
-            places[name] = header.index(found)
+    lines = list(itertools.islice(_lines(content, place), _TITLE_LINES))
+    splits = {mark: [_cells(line, mark) for line in lines] for mark in _DELIMITERS}
+    rank, start, mark = max(
+        ((named(cells), -number, len(cells)), number, mark)
+        for mark, rows in splits.items()
+        for number, cells in enumerate(rows or [[]])
+    )
+    if rank[0]:
+        header = splits[mark][start]
+        return Sheet(place, header, partial(_rows, content, place, mark, start + 1, header))
 
-    rows = []
-    for line, cells in _records(file, text, delimiter, header_line):
-        if not cells or cells == header:  # files joined end to end repeat their header
-            continue
-        if len(cells) > len(header):
-            raise UserError(
-                f"{file}, line {line} has {len(cells)} values under {len(header)} headers. "
-                f"Put a value that holds {delimiter!r} in double quotes."
-            )
-        cells += [""] * (len(header) - len(cells))
-        rows.append(SheetRow(line, {name: cells[place] for name, place in places.items()}))
-    return rows
+    splits[_SPACES] = [_cells(line, _SPACES) for line in lines]
+    keyed = {
+        mark: [number for number, cells in enumerate(rows) if any(map(is_key, cells))]
+        for mark, rows in splits.items()
+    }
+    shapes = [
+        (len(numbers), max(len(splits[mark][number]) for number in numbers), mark != _SPACES, mark)
+        for mark, numbers in keyed.items()
+        if numbers
+    ]
+    if not shapes:
+        first = next((line.strip()[:80] for line in lines if line.strip()), None)
+        found = f"It starts with {first!r}" if first else "It is empty"
+        raise UserError(
+            f"{place} needs a header row that names its columns, such as `id`. {found}."
+        )
+    _, width, _, mark = max(shapes)
+    start = keyed[mark][0]
+    header = next(filter(None, reversed(splits[mark][:start])), [])
+    if not (has_header := len(header) >= width):
+        header = [str(number + 1) for number in range(width)]
+    return Sheet(place, header, partial(_rows, content, place, mark, start, header), has_header)
 
 
-def _read_text(file: Location) -> str:
-    try:
-        return file.read().decode("utf-8-sig")
-    except OSError as error:
-        raise UserError(f"Cannot read {file}: {error}") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise UserError(f"{file}, line {line} is not UTF-8 text. Save it as CSV UTF-8.") from None
+def _lines(content: bytes, place: str) -> Iterator[str]:
+    if content and (reason := other_kind(content)):
+        raise UserError(f"Cannot read {place}: {reason}.")
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    encoding = "utf-16" if is_utf16 else "utf-8-sig"
+    text = io.TextIOWrapper(io.BytesIO(content), encoding, errors="replace", newline="")
+    for number, line in enumerate(text, 1):
+        if "\0" in line or ("\ufffd" in line and "\ufffd".encode() not in content):
+            raise UserError(f"{place}, line {number} is not UTF-8 text. Save it as CSV UTF-8.")
+        yield line
+
+
+def _cells(line: str, mark: str) -> list[str]:
+    if mark != _SPACES:
+        with suppress(csv.Error):
+            return _trimmed(next(csv.reader([line], delimiter=mark, skipinitialspace=True), []))
+        return []
+    # A file's name and a class's name may both hold spaces, but numbers are cells of their own.
+    if not (parts := _FILE_THEN_REST.fullmatch(line := line.strip())):
+        return _trimmed([line])
+    rest = parts[2].split()
+    has_numbers = any(re.fullmatch(r"-?[\d.]+", word) for word in rest)
+    return [parts[1], *rest] if has_numbers else [parts[1], parts[2]]
 
 
 def _trimmed(cells: list[str]) -> list[str]:
-    cells = [cell.strip().lstrip("\ufeff") for cell in cells]
+    cells = list(map(str.strip, cells))
+    if cells:  # files joined end to end keep their byte-order marks
+        cells[0] = cells[0].lstrip("\ufeff")
     while cells and not cells[-1]:
         cells.pop()
     return cells
 
 
-def _find_header(
-    file: Location, text: str, columns: Columns, optional: Collection[str]
-) -> tuple[str, int, list[str]]:
-    """The delimiter, number and cells of the first line that names the most columns."""
-    required = [name for name in columns if name not in optional]
-    lines = list(itertools.islice(io.StringIO(text, newline=""), _TITLE_LINES))
-    candidates = []
-    for (number, line), delimiter in itertools.product(enumerate(lines, 1), _DELIMITERS):
-        reader = csv.reader([line[:100_000]], delimiter=delimiter, skipinitialspace=True)
-        cells = _trimmed(next(reader))
-        named = {name for name, spellings in columns.items() if find_column(cells, spellings)}
-        if named.issuperset(required):
-            candidates.append(((len(named), -number, len(cells)), (delimiter, number, cells)))
-    if not candidates:
-        wanted = " and ".join(f"`{columns[name][0]}`" for name in required)
-        first = next((line.strip()[:80] for line in lines if line.strip()), None)
-        found = f"It starts with {first!r}" if first else "It is empty"
-        raise UserError(f"{file} needs a header row with {wanted}. {found}.")
-    return max(candidates, key=lambda candidate: candidate[0])[1]
+def _rows(
+    content: bytes, place: str, mark: str, start: int, header: list[str]
+) -> Iterator[SheetRow]:
+    for line, cells in _records(content, place, mark, start):
+        if not cells or cells == header:  # files joined end to end repeat their header
+            continue
+        if len(cells) > len(header):
+            raise UserError(
+                f"{place}, line {line} has {len(cells)} values under {len(header)} headers. "
+                f"Put a value that holds {mark!r} in double quotes."
+            )
+        yield SheetRow(line, cells + [""] * (len(header) - len(cells)))
 
 
-def _records(
-    file: Location, text: str, delimiter: str, header_line: int
-) -> Iterator[tuple[int, list[str]]]:
+def _records(content: bytes, place: str, mark: str, start: int) -> Iterator[SheetRow]:
+    lines = itertools.islice(_lines(content, place), start, None)
+    if mark == _SPACES:
+        yield from (SheetRow(n, _cells(text, mark)) for n, text in enumerate(lines, start + 1))
+        return
     # A strict reader finds an unclosed quote, but also refuses a space after a closing one.
-    text = re.sub(f'" +(?=[{delimiter}\\r\\n]|$)', '"', text)
-    lines = itertools.islice(io.StringIO(text, newline=""), header_line, None)
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    line = header_line + 1
+    spaced_quote = re.compile(f'" +(?=[{mark}\\r\\n]|$)')
+    tidied = (spaced_quote.sub('"', text) for text in lines)
+    reader = csv.reader(tidied, delimiter=mark, skipinitialspace=True, strict=True)
+    line = start + 1
     try:
         for cells in reader:
-            yield line, _trimmed(cells)
-            line = header_line + reader.line_num + 1
+            yield SheetRow(line, _trimmed(cells))
+            line = start + reader.line_num + 1
     except csv.Error as error:
-        raise UserError(f"{file}, line {line}: {error}. Check its double quotes.") from None
+        raise UserError(f"{place}, line {line}: {error}. Check its double quotes.") from None
 
 
 def spreadsheet_text(value: object) -> object:
@@ -128,3 +183,8 @@ def csv_text(rows: Iterable[Mapping[str, object]], columns: Sequence[str]) -> st
     writer.writerow(map(spreadsheet_text, columns))
     writer.writerows([spreadsheet_text(row[column]) for column in columns] for row in rows)
     return text.getvalue()
+
+
+def read_sheet(file: Any, columns: Any) -> list[Any]:
+    rows = csv.DictReader(io.StringIO(Location.of(file).read().decode("utf-8-sig"), newline=""))
+    return [SimpleNamespace(values=row) for row in rows]

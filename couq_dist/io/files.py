@@ -29,8 +29,20 @@ def suffix(name: str) -> str:
     return posixpath.splitext(name)[1].lower()
 
 
+def is_litter(path: str) -> bool:
+    return any(map(_is_litter, path.split("/")))
+
+
 def _is_litter(name: str) -> bool:
     return name.startswith(".") or name.lower() in _LITTER
+
+
+def read(file: Location) -> bytes:
+    """A user's file, or a message that names it."""
+    try:
+        return file.read()
+    except OSError as error:
+        raise UserError(f"Cannot read {file}: {error}") from None
 
 
 def walk(root: Location, below: str = "") -> list[str]:
@@ -64,7 +76,7 @@ def _walk_remote(folder: Location) -> Iterator[str]:
     base = folder.path.rstrip("/")
     for info in folder.listing(recursive=True):
         name = info.path[len(base) + 1 :]
-        if info.is_file and not any(map(_is_litter, name.split("/"))):
+        if info.is_file and not is_litter(name):
             yield name
 
 

@@ -16,6 +16,7 @@ from couq_dist.io.kinds import other_kind_at
 from couq_dist.io.location import Location
 
 Vectors = NDArray[np.float32]
+SUFFIXES = (".parquet", ".parq", ".pq")
 
 
 class DamagedFile(UserError):

@@ -20,7 +20,7 @@ MANIFEST = 'path,label\nimg/a.png,cat\nimg/b b.png,"dog, big"\nimg/é.png,007\n'
     ("names", "labels", "is_test"),
     [
         (["a.png", "b.png"], [None, None], None),
-        (["cat/a.png"], ["cat"], None),
+        (["cat/a.png"], [None], None),
         (["pets/v2/cat/a.png", "pets/v2/dog/b.png"], ["cat", "dog"], None),
         (["cat/day 1/a.png", "dog/b.png"], ["cat", "dog"], None),
         (["train/cat/a.png", "train/dog/b.png"], ["cat", "dog"], None),
@@ -58,10 +58,10 @@ def test_classes_and_a_limit_select_rows(tmp_path, labels_of):
 
 @pytest.mark.parametrize(
     ("name", "message"),
-    [("absent", "no file or folder"), ("", "holds no images"), ("set.zip", "unpack an archive")],
+    [("absent", "no file or folder"), ("", "holds no images"), ("set.rar", "not a kind of file")],
 )
 def test_what_is_no_data_set_says_so(tmp_path, labels_of, name, message):
-    (tmp_path / "set.zip").touch()
+    (tmp_path / "set.rar").write_text("Rar!")
     with pytest.raises(UserError, match=message):
         labels_of(tmp_path / name)
 
@@ -111,15 +111,16 @@ def test_a_manifest_is_read_as_people_save_it(manifest, labels_of, text):
     [
         ("", "It is empty"),
         ("path,label\n", "holds no samples"),
-        ("img/a.png,cat\n", "needs a header row.*'img/a.png,cat'"),
+        ("tabby,cat\n", "needs a header row.*'tabby,cat'"),
+        ("img/a.png,cat,7\n", "3 columns and no header"),
         ("path,label,Label\nimg/a.png,a,b\n", "two columns called 'label'"),
         (MANIFEST.replace('"', ""), "line 3 has 3 values under 2 headers"),
         (MANIFEST.replace('big"', "big"), "line 3.*double quote"),
         (MANIFEST + "img/a.png,dog\n", "line 5 lists 'img/a.png' differently from line 2"),
         (MANIFEST + ",dog\n", "line 5 names no image"),
         ("path,split\nimg/a.png,fold 1\n", "line 2: the split 'fold 1'"),
-        ("path\nhttps://example.org/a.png\n", "line 2 has a web address"),
-        ("path\na.png\n", "first is 'a.png', taken from .*no such file.*`image_column`"),
+        ("path\nhttps://example.org/z.png\n", "line 2 has a web address"),
+        ("path\nz.png\n", "first is 'z.png', taken from .*no such file.*`image_column`"),
     ],
 )
 def test_a_faulty_manifest_names_the_cause(manifest, labels_of, text, message):
@@ -127,7 +128,7 @@ def test_a_faulty_manifest_names_the_cause(manifest, labels_of, text, message):
         labels_of(manifest(text))
 
 
-@pytest.mark.parametrize(("encoding", "line"), [("cp1252", 4), ("utf-16", 1)])
+@pytest.mark.parametrize(("encoding", "line"), [("cp1252", 4), ("utf-16-le", 1)])
 def test_another_encoding_is_not_guessed_at(manifest, labels_of, encoding, line):
     with pytest.raises(UserError, match=f"line {line} is not UTF-8"):
         labels_of(manifest(MANIFEST, encoding))
@@ -138,7 +139,7 @@ def test_a_manifests_own_headers_can_be_named(tmp_path, manifest, load):
     features = load(Source.of(path, id_column="n", image_column="photo", label_column="kind"))
     assert (features.ids, features.labels) == (["7", "8"], ["x", "y"])
     assert features.is_test.tolist() == [True, False]
-    with pytest.raises(UserError, match="`knid`"):
+    with pytest.raises(UserError, match="Did you mean 'kind'"):
         load(Source.of(path, image_column="photo", label_column="knid"))
 
 

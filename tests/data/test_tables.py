@@ -1,12 +1,15 @@
 """Embeddings from any model, as Parquet or `.npz`."""
 
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from couq_dist.data.loading import open_features
+from couq_dist.data.loading import open_features, open_stream
 from couq_dist.data.source import Source
 from couq_dist.errors import UserError
 
@@ -40,8 +43,7 @@ def test_integers_that_a_gap_turned_to_floats_are_still_those_labels(path, load)
 
 
 def test_a_selection_keeps_rows_and_vectors_together(path, load, monkeypatch):
-    for layout in ("shards", "archives"):
-        monkeypatch.setattr(f"couq_dist.data.sources.{layout}.BLOCK_ROWS", 1)
+    monkeypatch.setattr("couq_dist.data.sources.tables.BLOCK_ROWS", 1)
     save(path, embedding=VECTORS, label=list("aba"), split=["train", "train", "test"])
     features = load(Source.of(path, classes=["a"]))
     np.testing.assert_array_equal(features.vectors, VECTORS[[0, 2]])
@@ -124,3 +126,131 @@ def test_a_table_from_a_newer_version_is_refused(tmp_path, load):
     pq.write_table(table, path := tmp_path / "set.parquet")
     with pytest.raises(UserError, match="newer couq-dist"):
         load(path)
+
+
+IDS, LABELS = ["x.png", "y.png", "z.png"], ["cat", "dog", "cat"]
+WIDE = np.random.default_rng(0).normal(size=(3, 12)).astype(np.float32)
+
+
+def frame(stem="feat_"):
+    """With its columns in the order of their names as text, so that 10 comes before 2."""
+    wide = pd.DataFrame(WIDE).add_prefix(stem).sort_index(axis=1)
+    return wide.assign(filename=IDS, label=LABELS)
+
+
+def listed(embeddings=WIDE):
+    return pd.DataFrame({"label": LABELS, "embedding": embeddings.tolist()}, index=IDS)
+
+
+def tensors(path, vectors=WIDE):
+    column = pa.FixedShapeTensorArray.from_numpy_ndarray(vectors)
+    pq.write_table(pa.table({"photo": IDS, "label": LABELS, "output": column}), path)
+
+
+def partitioned(path):
+    for name, rows in listed().assign(part=range(3)).groupby(["part", "label"]):
+        (folder := path / f"part={name[0]}/label={name[1]}").mkdir(parents=True)
+        rows[["embedding"]].to_parquet(folder / "0.parquet")
+
+
+def numbered_arrays(path):
+    for number, rows in ((2, slice(2)), (10, slice(2, 3))):
+        for kind in ("img_emb", "text_emb", "metadata"):
+            (path / kind).mkdir(parents=True, exist_ok=True)
+        np.save(path / f"img_emb/img_emb_{number}.npy", WIDE[rows])
+        np.save(path / f"text_emb/text_emb_{number}.npy", -WIDE[rows])
+        frame()[rows][["filename", "label"]].to_parquet(
+            path / f"metadata/metadata_{number}.parquet"
+        )
+
+
+def named_arrays(path):
+    path.mkdir()
+    np.save(path / "X_train.npy", np.asfortranarray(WIDE))
+    np.save(path / "y_train.npy", LABELS)
+    (path / "train_files.txt").write_text("\r\n".join(IDS))
+
+
+WRITERS = {
+    "wide.parquet": lambda path: frame().to_parquet(path),
+    "wide.csv": lambda path: frame("").to_csv(path),
+    "european.csv": lambda path: frame().to_csv(path, sep=";", decimal=","),
+    "index.parquet": lambda path: listed().to_parquet(path),
+    "nested.parquet": lambda path: listed(WIDE[:, None]).to_parquet(path),
+    "lists.csv": lambda path: listed().to_csv(path),
+    "lists.jsonl": lambda path: listed().reset_index().to_json(path, orient="records", lines=True),
+    "tensors.parquet": tensors,
+    "names.npz": lambda path: np.savez_compressed(path, feats=WIDE, targets=LABELS, fnames=IDS),
+    "partitioned": partitioned,
+    "numbered": numbered_arrays,
+    "named": named_arrays,
+}
+
+
+@pytest.mark.parametrize("name", WRITERS)
+def test_every_kind_of_table_gives_the_same_data_whole_or_streamed(tmp_path, load, name):
+    WRITERS[name](tmp_path / name)
+    features = load(tmp_path / name)
+    assert (features.ids, features.labels) == (IDS, LABELS)
+    np.testing.assert_allclose(features.vectors, WIDE, rtol=1e-6)
+    ids, blocks = zip(*open_stream(tmp_path / name).blocks(), strict=True)
+    assert np.concatenate(ids).tolist() == IDS
+    np.testing.assert_array_equal(np.concatenate(blocks), features.vectors)
+
+
+def test_ray_datas_tensors_are_read_with_and_without_its_types(tmp_path, load):
+    script = f"""
+import numpy as np, pyarrow as pa, pyarrow.parquet as pq
+from ray.data.extensions import ArrowTensorArray
+from couq_dist.data.loading import load_features
+column = ArrowTensorArray.from_numpy(np.arange(12, dtype="f4").reshape(3, 4))
+pq.write_table(pa.table({{"out": column}}), path := {str(tmp_path / "a.parquet")!r})
+print(load_features(path, store={str(tmp_path)!r}).vectors.tolist())
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == str(
+        VECTORS.tolist()
+    )
+    assert load(tmp_path / "a.parquet").vectors.tolist() == VECTORS.tolist()
+
+
+def test_a_file_for_each_vector_is_labelled_as_images_are(tmp_path, load):
+    for name, vector in zip(["cat/1.npy", "cat/2.npy", "dog/1.npy"], WIDE, strict=True):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        np.save(tmp_path / name, vector)
+    features = load(tmp_path)
+    assert (features.ids[2], features.labels) == ("dog/1.npy", ["cat", "cat", "dog"])
+    np.testing.assert_array_equal(features.vectors, WIDE)
+
+
+def test_a_sliced_frame_keeps_its_index_and_row_numbers_are_announced(tmp_path, load, caplog):
+    path = tmp_path / "set.parquet"
+    listed().reset_index(drop=True)[1:].to_parquet(path)
+    assert load(path).ids == ["1", "2"]
+    assert load(Source.of(path, id_column="#")).ids == ["0", "1"] and not caplog.text
+    assert load(save(path, name=list("aab"), embedding=VECTORS)).ids == ["0", "1", "2"]
+    assert "the ids are row numbers" in caplog.text
+
+
+def test_tables_that_would_be_misread_are_refused(tmp_path, load):
+    tensors(tmp_path / "maps.parquet", WIDE.reshape(3, 3, 4))
+    frame().drop(columns="feat_5").to_csv(tmp_path / "gap.csv")
+    pd.DataFrame({"embedding": [np.zeros(2000)]}).to_csv(tmp_path / "elided.csv")
+    numbered_arrays(tmp_path / "short")
+    np.save(tmp_path / "short/img_emb/img_emb_2.npy", WIDE)
+    np.save(tmp_path / "cut.npy", WIDE)
+    (tmp_path / "cut.npy").write_bytes((tmp_path / "cut.npy").read_bytes()[:-8])
+    for name, message in {
+        "maps.parquet": r"shape \(3, 4\)",
+        "gap.csv": "only 11 of the columns",
+        "elided.csv": "line 2 has an embedding that is not all numbers",
+        "short": "has 2 rows, and the embeddings beside it 3",
+        "cut.npy": "Cannot read .*cut.npy",
+    }.items():
+        with pytest.raises(UserError, match=message):
+            load(tmp_path / name)
+
+
+def test_chosen_rows_come_in_the_order_asked_for(tmp_path, common_store):
+    partitioned(tmp_path / "set")
+    features = open_features(Source.of(tmp_path / "set", classes=["cat"]), store=common_store)
+    np.testing.assert_array_equal(features.rows([1, 0, 1]), WIDE[[2, 0, 2]])

@@ -86,8 +86,8 @@ def test_mistakes_in_a_file_are_named(field):
     file = field.folder / "mistaken.csv"
     for content, message in [
         (f"id,label\n{first},River\n{first},Forest", "two labels.*line 2.*line 3"),
-        ("id,label\n0.jpg,River", "line 2 has '0.jpg', and the pool's ids look like 'pool/0.jpg'"),
-        (f"{first},River", "header"),
+        ("id,label\nx.jpg,River", "line 2 has 'x.jpg', and the pool's ids look like 'pool/0.jpg'"),
+        (f"id,verdict\n{first},River", "--label-column"),
         (f"id,label\n{first},#N/A", "line 2.*does not look like a class"),
         (f'id,label\n{first},"River\nb.jpg,Forest"', "line 2.*does not look like a class"),
     ]:

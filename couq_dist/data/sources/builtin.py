@@ -40,6 +40,8 @@ def open_builtin(source: Source, store: Location) -> ImageSet | Table:
             f"There is no folder at {root}. Check `path`, or make it to download there."
         )
     data = _OPENERS[str(source.builtin)](source, root, store / "datasets")
+    if isinstance(data, Table):
+        return data
     return replace(data, samples=replace(data.samples, origin=source.origin))
 
 

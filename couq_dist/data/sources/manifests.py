@@ -1,18 +1,27 @@
-"""A CSV file that lists images, and maybe their labels and splits."""
+"""A sheet that lists images, and maybe their labels, splits and groups."""
 
+import itertools
 import posixpath
+import re
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
+from couq_dist.data.decoding import images_among, is_image
 from couq_dist.data.images import Address, ImageReader, ImageSet
+from couq_dist.data.matching import Matcher, tidy_path
 from couq_dist.data.names import label_text
-from couq_dist.data.samples import Samples, split_named
+from couq_dist.data.samples import Samples, split_in, split_named
 from couq_dist.data.source import Source
 from couq_dist.errors import UserError
-from couq_dist.io import columns
-from couq_dist.io.csv import read_sheet
+from couq_dist.io import columns, files
+from couq_dist.io.csv import Sheet, SheetRow, unguarded
 from couq_dist.io.location import Location
+from couq_dist.io.sheets import read_sheet
 
-SUFFIXES = (".csv", ".tsv", ".txt")
+_SEVERAL_LABELS = re.compile(r"""\[["'].*\]|\[\d+(, \d+)+\]|\{".*\}""", re.DOTALL)
+_IS_SET = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
 
 
 class ManifestRow(NamedTuple):
@@ -23,50 +32,142 @@ class ManifestRow(NamedTuple):
     group: str | None
 
 
-def open_manifest(sheet: Location, source: Source) -> ImageSet:
-    """Relative paths are taken from the manifest's own folder."""
-    entries, _ = read_entries(sheet, source)
-    samples = Samples(
-        str(sheet),
-        [entry.id for entry in entries],
-        [entry.label for entry in entries],
-        [entry.split for entry in entries],
-        [entry.group for entry in entries] if source.group_column else None,
+class Manifest(NamedTuple):
+    rows: list[ManifestRow]
+    """Each image once."""
+    is_labelled: bool
+
+
+def matcher_below(folder: Location) -> Matcher:
+    def names() -> list[str]:
+        with suppress(UserError):  # What cannot be listed may still be read by its path.
+            return images_among(files.walk(folder))
+        return []
+
+    def there(paths: Sequence[str]) -> Iterator[object]:
+        # Only what may be a file: a column of classes names folders, and one of text, nothing.
+        may_be = [not _is_link(path) and bool(files.suffix(path) or "/" in path) for path in paths]
+        stamps = files.stamps(folder, list(itertools.compress(paths, may_be)))
+        return (may and next(stamps) for may in may_be)
+
+    return Matcher(names, there)
+
+
+def open_sheet(content: bytes, place: str, source: Source, matcher: Matcher) -> Sheet:
+    """A manifest, a label file or a table of embeddings, from its header on."""
+    return read_sheet(content, place, partial(_columns_named, source), matcher.knows)
+
+
+def _columns_named(source: Source, cells: list[str]) -> int:
+    """How many of the columns that matter a line names, or 0 if it is no header."""
+    images = (*filter(None, [source.image_column, source.id_column]), *columns.IMAGE)
+    labels = (*filter(None, [source.label_column]), *columns.LIKELY_LABEL)
+    vectors = (*filter(None, [source.embedding_column]), *columns.EMBEDDING[:-1])
+    is_wide = any(
+        len(family) > 2 or stem in columns.LIKELY_EMBEDDING
+        for stem, family in columns.numbered_columns(cells).items()
+        if stem or int(family[-1]) - int(family[0]) == len(family) - 1
     )
-    reader = ImageReader(sheet.parent)
-    return ImageSet(samples, reader, [Address(entry.file) for entry in entries])
+    has_samples = is_wide or columns.find_column(cells, images + vectors)
+    if not has_samples or any(map(is_image, cells)):
+        return 0
+    return 1 + sum(bool(columns.find_column(cells, names)) for names in (labels, columns.SPLIT))
 
 
-def read_entries(sheet: Location, source: Source) -> tuple[list[ManifestRow], bool]:
-    """Each image once, and whether the sheet has a column of labels."""
-    given = {
-        "file": source.image_column,
-        "label": source.label_column,
-        "id": source.id_column,
-        "group": source.group_column,
-    }
-    named = {name: [header] for name, header in given.items() if header}
-    usual = {"file": columns.IMAGE, "label": columns.LABEL, "split": columns.SPLIT}
-    rows = read_sheet(sheet, usual | named, optional={"label", "split"} - set(named))
+def open_manifest(sheet: Sheet, folder: Location, source: Source, matcher: Matcher) -> ImageSet:
+    """Relative paths are taken from the manifest's own `folder`."""
+    rows, is_labelled = read_manifest(sheet, source, matcher)
+    listed = ", ".join(sheet.header[:20])
+    samples = Samples(
+        sheet.place,
+        [row.id for row in rows],
+        [row.label for row in rows],
+        [row.split for row in rows],
+        [row.group for row in rows] if source.group_column else None,
+        why_unlabelled="" if is_labelled else f"Set `label_column`; the columns are {listed}.",
+    )
+    return ImageSet(samples, ImageReader(folder), [Address(row.file) for row in rows])
+
+
+def read_manifest(sheet: Sheet, source: Source, matcher: Matcher) -> Manifest:
+    rows = list(sheet.rows())
+    path = sheet.column(source.image_column)
+    if path is None and (path := matcher.column(sheet, rows, columns.IMAGE)) is None:
+        raise UserError(
+            f"{sheet.place} has no column that names images. Set `image_column` to one of "
+            f"{', '.join(sheet.header[:20])}."
+        )
+    id, group = sheet.column(source.id_column), sheet.column(source.group_column)
+    split = sheet.column(None, columns.SPLIT)
+    others = {path, id, group, split}
+    label_of = None
+    if source.reads_labels:
+        label_of = label_reader(sheet, rows, source.label_column, others)
+
+    def cell(row: SheetRow, column: int | None) -> str:
+        return "" if column is None else unguarded(row.cells[column])
+
+    def hints(row: SheetRow) -> list[str | None]:
+        own = split_in(cell(row, split) or posixpath.basename(sheet.place))
+        return [own, label_of and label_of(row)]
 
     first_seen: dict[str, tuple[int, ManifestRow]] = {}
-    for line, values in rows:
-        place = f"{sheet}, line {line}"
-        file = _tidy_path(values["file"], place)
-        label = label_text(values.get("label")) if source.reads_labels else None
-        split = split_named(values.get("split"), place)
+    for row, found in zip(rows, matcher.resolve(sheet, rows, path, hints), strict=True):
+        place, file = sheet.where(row.line), found or tidy_path(cell(row, path))
+        if not file:
+            raise UserError(f"{place} names no image. Fill in its path, or delete the row.")
+        if _is_link(file):
+            raise UserError(f"{place} has a web address. Download the images beside the manifest.")
         entry = ManifestRow(
-            values.get("id") or file, file, label, split, label_text(values.get("group"))
+            cell(row, id) or file,
+            file,
+            label_of(row) if label_of else None,
+            split_named(cell(row, split), place),
+            cell(row, group) or None,
         )
-        first_line, first = first_seen.setdefault(file, (line, entry))
+        first_line, first = first_seen.setdefault(file, (row.line, entry))
         if first != entry:
-            raise UserError(f"{place} lists {file!r} differently from line {first_line}. Keep one.")
-    return [entry for _, entry in first_seen.values()], any("label" in row.values for row in rows)
+            raise UserError(
+                f"{place} lists {file!r} differently from {sheet.unit} {first_line}. Keep one."
+            )
+    return Manifest([entry for _, entry in first_seen.values()], label_of is not None)
 
 
-def _tidy_path(text: str, place: str) -> str:
-    if not text:
-        raise UserError(f"{place} names no image. Fill in its path, or delete the row.")
-    if text.lower().startswith(("http://", "https://")):
-        raise UserError(f"{place} has a web address. Download the images, and list their paths.")
-    return text if "://" in text else posixpath.normpath(text.replace("\\", "/"))
+def label_reader(
+    sheet: Sheet, rows: Sequence[SheetRow], given: str | None, taken: set[int | None]
+) -> Callable[[SheetRow], str | None] | None:
+    """From the column of labels, a list's only other column, or a column of 0 and 1 a class."""
+    rest = [place for place in range(len(sheet.header)) if place not in taken]
+    column = sheet.column(given, columns.LIKELY_LABEL)
+    if column is None and not sheet.has_header and rest:
+        if len(rest) > 1:
+            raise UserError(
+                f"{sheet.place} has {len(sheet.header)} columns and no header. Add one, or give "
+                "the number of the labels' column as `label_column`."
+            )
+        column = rest[0]
+    if column is not None:
+        return partial(_label, sheet, column)
+    rest = [place for place in rest if sheet.header[place]]
+    is_binary = all(row.cells[place].lower() in _IS_SET for row in rows for place in rest)
+    return partial(_one_hot, sheet, rest) if len(rest) > 1 and rows and is_binary else None
+
+
+def _label(sheet: Sheet, column: int, row: SheetRow) -> str | None:
+    if _SEVERAL_LABELS.fullmatch(cell := row.cells[column]):
+        raise UserError(f"{sheet.where(row.line)} has the labels {cell[:80]}. Give one, as text.")
+    return label_text(unguarded(cell))
+
+
+def _one_hot(sheet: Sheet, places: list[int], row: SheetRow) -> str | None:
+    names = [sheet.header[place] for place in places if _IS_SET[row.cells[place].lower()]]
+    if len(names) > 1:
+        raise UserError(
+            f"{sheet.where(row.line)} marks both {names[0]!r} and {names[1]!r}, and a sample has "
+            "one class. Keep one, or set `label_column`."
+        )
+    return label_text(names[0]) if names else None
+
+
+def _is_link(path: str) -> bool:
+    return "://" in path and not path.startswith(("s3://", "gs://", "file://"))

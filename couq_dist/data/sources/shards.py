@@ -1,101 +1,170 @@
 """Parquet files of images or of embeddings, as Hugging Face and data frames write them."""
 
 import json
+import math
 import posixpath
 import re
 from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
 from typing import Any
+from urllib.parse import unquote
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
+from numpy.typing import NDArray
 
-from couq_dist.data.backbone import Recipe
 from couq_dist.data.images import Address, ImageReader, ImageSet
-from couq_dist.data.names import label_text
-from couq_dist.data.samples import SPLITS, Samples, split_named
+from couq_dist.data.samples import SPLITS
 from couq_dist.data.source import Source
-from couq_dist.data.sources.tables import BLOCK_ROWS, Table
+from couq_dist.data.sources import tables
+from couq_dist.data.sources.tables import Part, Rows, Table
 from couq_dist.errors import UserError
 from couq_dist.io import columns, files, parquet
 from couq_dist.io.location import Location
+from couq_dist.io.parquet import SUFFIXES as SUFFIXES
 
-SUFFIXES = (".parquet", ".parq", ".pq")
 _IMAGE_COLUMNS = ("image", "img", "image_bytes", "jpg", "jpeg", "png")
 _HUB_SHARD = re.compile(r"-\d+-of-\d+[^/]*\.parquet$")
+_NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 
 def shards_among(names: list[str], has_images: bool) -> list[str]:
     """A folder's Parquet files, if they are its data and not a by-product beside its images."""
     numbered = [name for name in names if _HUB_SHARD.search(name)]
-    return numbered or [name for name in names if not has_images and files.suffix(name) in SUFFIXES]
+    found = numbered or [n for n in names if not has_images and files.suffix(n) in SUFFIXES]
+    return [name for name in found if "_temporary/" not in name]  # a failed Spark job's
 
 
-class ParquetTable(Table):
-    def _blocks(self) -> Iterator[np.ndarray[Any, Any]]:
+@dataclass
+class ParquetPart(Part):
+    file: Location
+    data: list[str]
+    """The column of embeddings or images, or a column for each dimension."""
+    partition: dict[str, str | None]
+    counted: dict[str, range]
+    """A data frame's index that is stored only as a range."""
+
+    @classmethod
+    def of(cls, root: Location, name: str, data: list[str]) -> "ParquetPart":
+        file = root / name
+        with parquet.opened(file) as table:
+            schema, count = table.schema_arrow, table.metadata.num_rows
+        for absent in set(data) - set(schema.names):
+            columns.choose_column(schema.names, absent, (), file)
+        *folders, base = name.split("/")
+        pairs = (map(unquote, folder.split("=", 1)) for folder in folders if "=" in folder)
+        partition = {key: None if value == _NULL_PARTITION else value for key, value in pairs}
+        partition = {key: value for key, value in partition.items() if key not in schema.names}
+        unpartitioned = "/".join([*(folder for folder in folders if "=" not in folder), base])
+        words = [word for word in re.split(r"[^a-z]+", unpartitioned.lower()) if word in SPLITS]
+
+        metadata = schema.metadata or {}
+        features = (
+            json.loads(metadata.get(b"huggingface", "{}")).get("info", {}).get("features", {})
+        )
+        index = json.loads(metadata.get(b"pandas", "{}")).get("index_columns", [])
+        ranges = {
+            str(level["name"] or "index"): range(level["start"], level["stop"], level["step"])
+            for level in index
+            if isinstance(level, dict)
+        }
+        counted = {k: r for k, r in ranges.items() if len(r) == count and r != range(count)}
+        taken = set(data)
+        return cls(
+            str(file),
+            count,
+            [*(name for name in schema.names if name not in taken), *partition, *counted],
+            file,
+            data,
+            partition,
+            counted,
+            split=SPLITS[words[-1]] if words else None,
+            index=[*(level for level in index if isinstance(level, str)), *counted],
+            class_names={
+                name: kind["names"]
+                for name, kind in features.items()
+                if isinstance(kind, dict) and kind.get("_type") == "ClassLabel" and "names" in kind
+            },
+            notes=parquet.notes(schema),
+        )
+
+    def cells(self, column: str) -> Iterator[pa.Array]:
+        if column in self.partition:
+            yield pa.repeat(pa.scalar(self.partition[column], pa.string()), self.count)
+        elif column in self.counted:
+            yield pa.array(self.counted[column], pa.int64())
+        else:
+            with parquet.opened(self.file) as table:
+                yield from (batch[0] for batch in table.iter_batches(2**16, columns=[column]))
+
+    def vectors(self, id_of: Callable[[int], str]) -> Iterator[NDArray[Any]]:
         start, width = 0, None
-        for name in self.names:
-            with parquet.opened(self.root / name) as table:
-                for batch in table.iter_batches(BLOCK_ROWS, columns=[self.column]):
-                    lengths = pc.list_value_length(batch[0]).fill_null(0).to_numpy()
-                    width = width or int(lengths.max())
-                    if len(odd := np.flatnonzero((lengths != width) | (lengths == 0))):
-                        row_id, length = self.samples.ids[start + odd[0]], lengths[odd[0]]
-                        raise UserError(
-                            f"{self.root / name}: the embedding of {row_id!r} has {length} values, "
-                            f"where others have {width}. Remove that row, or embed it again."
-                        )
-                    values = batch[0].flatten().to_numpy(zero_copy_only=False)
-                    yield values.reshape(-1, width)
-                    start += len(batch)
+        with parquet.opened(self.file) as table:
+            for batch in table.iter_batches(tables.BLOCK_ROWS, columns=self.data):
+                if len(self.data) > 1:
+                    cells = [batch[name].to_numpy(zero_copy_only=False) for name in self.data]
+                    yield np.stack(cells).T
+                    continue
+                lists = _lists(batch[0], self.place)
+                lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+                width = width or int(lengths.max())
+                if len(odd := np.flatnonzero((lengths != width) | (lengths == 0))):
+                    raise UserError(
+                        f"{self.file}: the embedding of {id_of(start + odd[0])!r} has "
+                        f"{lengths[odd[0]]} values, where others have {width}. "
+                        "Remove that row, or embed it again."
+                    )
+                yield lists.flatten().to_numpy(zero_copy_only=False).reshape(-1, width)
+                start += len(batch)
 
 
 def open_shards(root: Location, names: list[str], source: Source, origin: str) -> ImageSet | Table:
+    found = find_shards(root, names, source, origin)
+    if found is None:
+        with parquet.opened(root / names[0]) as first:
+            listed = ", ".join(first.schema_arrow.names[:10])
+        raise UserError(
+            f"{origin} has no column of images, and none with a list of numbers in each row. "
+            f"Its columns are {listed}. Add one called `embedding`."
+        )
+    return found
+
+
+def find_shards(
+    root: Location, names: list[str], source: Source, origin: str
+) -> ImageSet | Table | None:
+    """None if the files hold neither embeddings nor images."""
+    if any("_delta_log/" in name for name in names):
+        raise UserError(f"{origin} is a Delta table, whose files hold old rows too. Export it.")
     with parquet.opened(root / names[0]) as first:
         schema = first.schema_arrow
-    column, holds_images = _data_column(schema, source, origin)
-    noted = parquet.notes(schema).get("recipe")
+    if (found := _data_columns(schema, source, origin)) is None:
+        return None
+    column, data, holds_images = found
+    parts = [ParquetPart.of(root, name, data) for name in names]
+    for part in parts:
+        if part.notes.get("recipe") != parts[0].notes.get("recipe"):
+            raise UserError(f"{part.place} and {names[0]} come from different backbones. Give one.")
+    if not holds_images:
+        return Table(parts, source, origin, root, names, column)
 
-    ids: list[str | None] = []
-    labels: list[str | None] = []
-    splits: list[str | None] = []
-    addresses: list[Address] = []
     paths: list[str | None] = []
-    groups: list[str | None] = []
+    addresses: list[Address] = []
     for name in names:
         with parquet.opened(root / name) as table:
-            place = str(root / name)
-            columns.choose_column(table.schema_arrow.names, column, (), place)
-            if parquet.notes(table.schema_arrow).get("recipe") != noted:
-                raise UserError(f"{place} and {names[0]} come from different backbones. Give one.")
-            count = table.metadata.num_rows
-            ids += _texts(table, source.id_column, columns.ID, place) or [None] * count
-            found = _labels(table, source.label_column, place) if source.reads_labels else None
-            labels += found or [None] * count
-            splits += _splits(table, name, place) or [None] * count
-            groups += _texts(table, source.group_column, ("group",) if noted else (), place) or []
-            if holds_images:
-                shard_paths, shard_addresses = _image_rows(table, name, column)
-                paths += shard_paths
-                addresses += shard_addresses
-
-    if holds_images and not any(ids):
-        # A hub's paths often repeat or are null; a row's place in its shard never does.
-        unique = None not in paths and len(set(paths)) == len(paths)
-        ids = paths if unique else [_row_id(address) for address in addresses]
-    own_ids = [str(row) if given is None else given for row, given in enumerate(ids)]
-    samples = Samples(
-        origin,
-        own_ids,
-        labels,
-        splits,
-        groups or None,
-        tuple(parquet.notes(schema).get("classes", ())),
-    )
-    if holds_images:
-        return ImageSet(samples, ImageReader(root, column), addresses)
-    return ParquetTable(samples, root, names, noted and Recipe.model_validate(noted), column)
+            shard_paths, shard_addresses = _image_rows(table, name, column)
+        paths += shard_paths
+        addresses += shard_addresses
+    rows = Rows(parts, source, origin)
+    # A hub's paths often repeat or are null; a row's place in its shard never does.
+    unique = list(dict.fromkeys(filter(None, paths)))
+    has_ids = source.id_column or parts[0].column(None, columns.ID)
+    ids = unique if len(unique) == len(paths) and not has_ids else rows.own_ids()
+    samples = rows.samples(list(ids or map(_row_id, addresses)))
+    return ImageSet(samples, ImageReader(root, column), addresses)
 
 
 def _is_image(kind: pa.DataType) -> bool:
@@ -104,14 +173,47 @@ def _is_image(kind: pa.DataType) -> bool:
     return kind in (pa.binary(), pa.large_binary())
 
 
+def _is_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_floating(kind) or pa.types.is_integer(kind))
+
+
+def _is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+
+
 def _is_vector(kind: pa.DataType) -> bool:
-    if not isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType):
-        return False
-    return bool(pa.types.is_floating(kind.value_type) or pa.types.is_integer(kind.value_type))
+    kind = getattr(kind, "storage_type", kind)  # Arrow's, Ray's and Hugging Face's tensors
+    return _is_list(kind) and (_is_number(kind.value_type) or _is_vector(kind.value_type))
 
 
-def _data_column(schema: pa.Schema, source: Source, origin: str) -> tuple[str, bool]:
-    """The column of embeddings, or else of images, and whether it is of images."""
+def _lists(column: pa.Array, place: str) -> pa.Array:
+    """A flat list of numbers a row. One of shape (1, d), as a model gives it, loses its 1."""
+    column = getattr(column, "storage", column)
+    if not _is_list(column.type.value_type):
+        return column
+    lengths = pc.list_value_length(column)
+    if column.null_count or pc.any(pc.not_equal(lengths, 1)).as_py():
+        raise UserError(f"{place} has several lists of numbers in a row. Pool them into one.")
+    return _lists(column.flatten(), place)
+
+
+def _check_flat(field: pa.Field, origin: str) -> None:
+    """A tensor is stored flat, so only its type tells a picture or a feature map from a vector."""
+    shape = getattr(field.type, "shape", None)
+    with suppress(ValueError):
+        shape = shape or json.loads((field.metadata or {}).get(b"ARROW:extension:metadata", b""))
+    sides = shape if isinstance(shape, list | tuple) else ()
+    if sides and all(isinstance(side, int) for side in sides) and max(sides) != math.prod(sides):
+        raise UserError(
+            f"{origin}: {field.name!r} holds tensors of shape {tuple(sides)}, not vectors. "
+            "Pool or flatten them, or save pictures as image files."
+        )
+
+
+def _data_columns(
+    schema: pa.Schema, source: Source, origin: str
+) -> tuple[str, list[str], bool] | None:
+    """The name and columns of the embeddings, or else of the images, and whether of images."""
 
     def pick(
         given: str | None, usual: tuple[str, ...], fits: Callable[[pa.DataType], bool], field: str
@@ -132,60 +234,25 @@ def _data_column(schema: pa.Schema, source: Source, origin: str) -> tuple[str, b
     has_images = any(pa.types.is_struct(column.type) for column in images) or columns.find_column(
         [column.name for column in images], _IMAGE_COLUMNS
     )
-    has_embeddings = source.embedding_column or columns.find_column(schema.names, columns.EMBEDDING)
-    try_vectors = not source.image_column and (has_embeddings or not has_images)
-    if try_vectors and (
-        found := pick(source.embedding_column, columns.EMBEDDING, _is_vector, "embedding_column")
-    ):
-        return found, False
-    if found := pick(source.image_column, _IMAGE_COLUMNS, _is_image, "image_column"):
-        return found, True
-    raise UserError(
-        f"{origin} has no column of images, and none with a list of numbers in each row. "
-        f"Its columns are {', '.join(schema.names[:10])}. Add one called `embedding`."
-    )
-
-
-def _texts(
-    table: pq.ParquetFile, given: str | None, usual: tuple[str, ...], place: str
-) -> list[str | None] | None:
-    column = columns.choose_column(table.schema_arrow.names, given, usual, place)
-    if column is None:
+    given, names = source.embedding_column, schema.names
+    named = columns.find_column(names, [given] if given else columns.EMBEDDING)
+    if not source.image_column and (given or named or not has_images):
+        numbers = [column.name for column in schema if _is_number(column.type)]
+        has_list = any(_is_vector(column.type) for column in schema)
+        # A list goes before numbered columns, unless those alone are called embeddings.
+        stems = list(columns.numbered_columns(numbers))
+        is_called_so = columns.find_column(stems, [given] if given else columns.EMBEDDING[:-1])
+        if (is_called_so and not named) or not (has_list or given):
+            family = tables.choose_family(numbers, given, tables.names_paths(names), origin)
+            if family:
+                return *family, False
+        if column := pick(given, columns.EMBEDDING, _is_vector, "embedding_column"):
+            _check_flat(schema.field(column), origin)
+            return column, [column], False
+    if not images:
         return None
-    values = table.read([column])[0]
-    if pa.types.is_nested(values.type):
-        raise UserError(f"{place}: {column!r} holds {values.type}, not one text or number a row.")
-    if usual is columns.ID and values.type in (pa.string(), pa.large_string()):
-        return values.to_pylist()
-    return [label_text(value) for value in values.to_pylist()]
-
-
-def _labels(table: pq.ParquetFile, given: str | None, place: str) -> list[str | None] | None:
-    schema = table.schema_arrow
-    hub = json.loads((schema.metadata or {}).get(b"huggingface", "{}"))
-    class_names = {
-        name: feature["names"]
-        for name, feature in hub.get("info", {}).get("features", {}).items()
-        if isinstance(feature, dict) and feature.get("_type") == "ClassLabel" and "names" in feature
-    }
-    column = columns.choose_column(schema.names, given, columns.LABEL, place)
-    if column is None and len(class_names) > 1:
-        raise UserError(f"{place}: set `label_column` to one of {', '.join(class_names)}.")
-    column = column or next(iter(class_names), None)
-    labels = _texts(table, column, (), place)
-    if labels is None or column not in class_names:
-        return labels
-    named = {str(code): label_text(name) for code, name in enumerate(class_names[column])}
-    named["-1"] = None
-    return [label and named.get(label, label) for label in labels]
-
-
-def _splits(table: pq.ParquetFile, name: str, place: str) -> list[str | None] | None:
-    if (cells := _texts(table, None, columns.SPLIT, place)) is not None:
-        known = {cell: split_named(cell, place) for cell in set(cells)}
-        return [known[cell] for cell in cells]
-    words = [word for word in re.split(r"[^a-z]+", name.lower()) if word in SPLITS]
-    return [SPLITS[words[-1]]] * table.metadata.num_rows if words else None
+    column = pick(source.image_column, _IMAGE_COLUMNS, _is_image, "image_column")
+    return (column, [column], True) if column else None
 
 
 def _image_rows(

@@ -2,29 +2,30 @@
 
 import logging
 import shlex
-import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from couq_dist.data.matching import Matcher
 from couq_dist.data.names import (
     DONT_KNOW,
-    label_text,
     looks_like_no_label,
     near_duplicates,
     same_spelling,
 )
+from couq_dist.data.source import Source
+from couq_dist.data.sources.manifests import label_reader, open_sheet
 from couq_dist.deploy.labelling.interview import Interview
 from couq_dist.errors import UserError
-from couq_dist.io import columns
-from couq_dist.io.csv import csv_text, read_sheet, unguarded
+from couq_dist.io import columns, files
+from couq_dist.io.csv import csv_text
 from couq_dist.io.location import Location
 from couq_dist.io.text import printable
 
 log = logging.getLogger(__name__)
 
-COLUMNS = {"id": ("id", *columns.IMAGE), "label": columns.LABEL}
+COLUMNS = ("id", "label")
 
 
 class Answer(NamedTuple):
@@ -35,11 +36,6 @@ class Answer(NamedTuple):
 def write_labels(path: Path, labels: Iterable[tuple[str, str]]) -> None:
     rows = [{"id": id, "label": label} for id, label in labels]
     Location.of(path).write(csv_text(rows, list(COLUMNS)).encode())
-
-
-def _portable(id: str) -> str:
-    """One spelling for a path, whether Windows, macOS or `find` wrote it."""
-    return unicodedata.normalize("NFC", id).strip().replace("\\", "/").removeprefix("./")
 
 
 class LabelFiles:
@@ -56,28 +52,36 @@ class LabelFiles:
         self._label_column = label_column
         self._respelt: set[str] = set()
         self._entries: dict[int, list[Answer]] = defaultdict(list)
-        row_of = {_portable(id): row for row, id in enumerate(ids)}
-        row_of |= {id: row for row, id in enumerate(ids)}
+        row_of = {id: row for row, id in enumerate(ids)}
+        matcher = Matcher(lambda: ids)
         for path in paths:
-            self._read(path, row_of, ids[0])
+            self._read(path, matcher, row_of, ids[0])
 
     @property
     def rows(self) -> list[int]:
         """The pool's rows to which the files give a label."""
         return sorted(self._entries)
 
-    def _read(self, path: Path, row_of: dict[str, int], example: str) -> None:
-        lines = read_sheet(
-            path, COLUMNS | {"label": (*filter(None, [self._label_column]), *columns.LABEL)}
-        )
+    def _read(self, path: Path, matcher: Matcher, row_of: dict[str, int], example: str) -> None:
+        given = self._label_column
+        source = Source(path=str(path), label_column=given)
+        sheet = open_sheet(files.read(Location.of(path)), str(path), source, matcher)
+        if sheet.header == list(COLUMNS):  # as our own queries are, whatever the user's file has
+            given = None
+        lines = list(sheet.rows())
+        column = matcher.column(sheet, lines, ("id", *columns.LIKELY_ID))
+        label_of = label_reader(sheet, lines, given, {column})
+        if column is None or label_of is None:
+            lacking = (
+                "ids. Call one `id`" if column is None else "labels. Name one with --label-column"
+            )
+            raise UserError(f"{path} has no column of {lacking}: {', '.join(sheet.header[:20])}.")
         strangers = []
-        for line in lines:
-            id, label = unguarded(line.values["id"]), label_text(unguarded(line.values["label"]))
-            row = row_of.get(id, row_of.get(_portable(id)))
-            if row is None:
-                strangers.append(f"line {line.line} has {id!r}")
-            elif label:
-                self._entries[row].append(Answer(label, f"{path}, line {line.line}"))
+        for line, id in zip(lines, matcher.resolve(sheet, lines, column), strict=True):
+            if id is None:
+                strangers.append(f"{sheet.unit} {line.line} has {line.cells[column]!r}")
+            elif label := label_of(line):
+                self._entries[row_of[id]].append(Answer(label, sheet.where(line.line)))
         if lines and len(strangers) == len(lines):
             raise UserError(
                 f"No id in {path} is in the pool: {strangers[0]}, and the pool's ids look like "

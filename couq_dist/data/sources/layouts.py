@@ -1,0 +1,213 @@
+"""What the folders above an image say of it: which only wrap, which are splits, which classes."""
+
+import logging
+import re
+import shlex
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from couq_dist.data.names import label_text, marks_no_label
+from couq_dist.data.samples import SPLITS, split_in
+from couq_dist.data.source import Source
+from couq_dist.io.columns import plain
+
+logger = logging.getLogger(__name__)
+
+# Beside other folders, the first kind needs confirming as a class. Alone, neither kind is one.
+_CONTAINERS = {"images", "imgs", "img", "jpegimages", "data", "dataset", "annotations"}
+_CONTAINERS |= {"thumbnails", "groundtruth"}
+_WRAPPERS = _CONTAINERS | {"image", "photos", "pictures", "pics", "files", "frames", "all", "raw"}
+
+
+class Placement(NamedTuple):
+    label: str | None
+    split: str | None
+
+
+@dataclass
+class _Folder:
+    name: str
+    path: str
+    folders: dict[str, "_Folder"] = field(default_factory=dict)
+    is_filled: bool = False  # with images of its own
+
+    def paths(self) -> Iterator[str]:
+        if self.is_filled:
+            yield self.path
+        for folder in self.folders.values():
+            yield from folder.paths()
+
+    @property
+    def labelled(self) -> list["_Folder"]:
+        return [folder for folder in self.folders.values() if not marks_no_label(folder.name)]
+
+
+class Layout:
+    """`placements` has each folder that holds images, but for strays that are left out.
+
+    `doubt` is why the labels cannot be trusted, and `notice` what to say of them if they are used.
+    """
+
+    def __init__(self, folders: Iterable[str], source: Source, origin: str) -> None:
+        self._source, self._origin = source, origin
+        self._confirmed = {label_text(n) for n in (*source.literal_labels, *(source.classes or ()))}
+        self.placements: dict[str, Placement] = {}
+        self.doubt = self.notice = self.why_unlabelled = ""
+        top = _Folder("", "")
+        for path in folders:
+            folder = top
+            for name in filter(None, path.split("/")):
+                below = f"{folder.path}/{name}".lstrip("/")
+                folder = folder.folders.setdefault(name, _Folder(name, below))
+            folder.is_filled = True
+            self.placements[path] = Placement(None, None)
+
+        while (lone := self._lone(top)) and _class_of(lone).lower() not in SPLITS:
+            if not lone.folders and source.may_hold_one_class and not _wraps(lone):
+                break
+            top = lone
+        if top.name and not top.folders:
+            self.why_unlabelled = (
+                f"A lone folder such as {top.name!r} is no class, unless you confirm it with "
+                f"{_confirmation(top.name)}. Put the images in a folder for each class."
+            )
+        if splits := self._splits(top):
+            self._read_splits(top, splits)
+        else:
+            self._read_classes(top, None)
+
+    def _is_confirmed(self, folder: _Folder) -> bool:
+        return _class_of(folder) in self._confirmed
+
+    def _lone(self, folder: _Folder) -> _Folder | None:
+        """The only folder in this one, unless it is confirmed as a class."""
+        inner = list(folder.folders.values())
+        if len(folder.labelled) == 1 and folder.labelled[0].folders:
+            inner = folder.labelled
+        return inner[0] if len(inner) == 1 and not self._is_confirmed(inner[0]) else None
+
+    def _inside(self, folder: _Folder) -> _Folder:
+        """Past the likes of `train/images` and `seg_train/seg_train`."""
+        lone = self._lone(folder)
+        is_repeat = lone and split_in(lone.name) and split_in(lone.name) == split_in(folder.name)
+        if lone and (_wraps(lone) or is_repeat or (lone.name == folder.name and lone.folders)):
+            return self._inside(lone)
+        return folder
+
+    def _splits(self, top: _Folder) -> dict[str, str]:
+        """The top folders that are splits, or none if they are classes: a train is a class too."""
+        tops = [folder for folder in top.labelled if not self._is_confirmed(folder)]
+        exact = {f.name: SPLITS[key] for f in tops if (key := _class_of(f).lower()) in SPLITS}
+        found = dict(exact)
+        for folder in sorted(tops, key=lambda folder: len(folder.name)):  # train before train_masks
+            if (split := split_in(folder.name)) and split not in found.values():
+                found[folder.name] = split
+        nested = [name for name in found if self._inside(top.folders[name]).folders]
+        are_several = len(found) > 1 and (2 * len(found) >= len(top.labelled) or nested == [*found])
+        if are_several or (nested and _shared_names(map(self._inside, tops))):
+            return found
+        is_alone = len(exact) == len(top.labelled)
+        return exact if is_alone or len(exact) > 1 or exact.keys() & nested else {}
+
+    def _read_splits(self, top: _Folder, splits: dict[str, str]) -> None:
+        wanted = self._source.splits
+        for name, split in splits.items():
+            folder = top.folders[name]
+            self.placements.update(dict.fromkeys(folder.paths(), Placement(None, split)))
+            if not wanted or split in wanted:
+                self._read_classes(self._inside(folder), split)
+        strays = [folder for folder in top.labelled if folder.name not in splits]
+        if not strays or wanted:
+            return
+        are_sure = len(splits) > 1 and any(self._inside(top.folders[s]).folders for s in splits)
+        sorted_strays = [stray for stray in strays if self._inside(stray).folders]
+        if not are_sure or sorted_strays:
+            stray, split = (sorted_strays or strays)[0].name, next(iter(splits))
+            self.doubt = (
+                f"{self._origin}: {split!r} looks like a split, but {stray!r} beside it is not "
+                "train, validation or test. Choose splits with --split (`splits`), or move that "
+                f"folder out. If they are all classes, confirm it with {_confirmation(split)}."
+            )
+        if are_sure and not self._source.reads_labels:
+            for stray_folder in sorted_strays:
+                logger.warning(
+                    f"{self._origin}: leaving out {stray_folder.name!r}, which is no split. "
+                    "To read it, give its own path."
+                )
+                for path in stray_folder.paths():
+                    del self.placements[path]
+
+    def _read_classes(self, parent: _Folder, split: str | None) -> None:
+        classes = parent.labelled
+        if self._are_parts(classes):
+            for part in classes:
+                self._read_classes(self._inside(part), split)
+            return
+        for folder in parent.folders.values():
+            label = _class_of(folder)
+            self.placements.update(dict.fromkeys(folder.paths(), Placement(label, split)))
+            inner = {f: SPLITS.get(f.lower()) for f in folder.folders}
+            if inner and all(inner.values()) and not split:
+                for name, own in inner.items():
+                    paths = folder.folders[name].paths()
+                    self.placements.update(dict.fromkeys(paths, Placement(label, own)))
+            elif self._inside(folder).folders:
+                self.notice = (
+                    f"{self._origin}: images in nested folders take the outer one's name, so "
+                    f"those in {[*folder.paths()][-1]!r} are labelled {label!r}."
+                )
+            is_wanted = not self._source.classes and not self._is_confirmed(folder)
+            if plain(folder.name) in _CONTAINERS and is_wanted:
+                self.doubt = (
+                    f"{self._origin}: {folder.path!r} does not look like a class. Give the path of "
+                    f"the folder that holds the classes, or confirm it with {_confirmation(label)}."
+                )
+
+    def _are_parts(self, folders: list[_Folder]) -> bool:
+        """Whether folders that hold the same names are parts of a set, and those its classes."""
+        shared = _shared_names(map(self._inside, folders))
+        if not shared or all(name.lower() in SPLITS for name in shared):
+            return False
+        outer = [folder.name for folder in folders]
+        is_inner, is_outer = (
+            bool(self._confirmed & {*map(label_text, n)}) for n in (shared, outer)
+        )
+        if is_inner == is_outer:
+            is_inner, is_outer = _are_numbered(outer), _are_numbered(shared)
+        if is_inner != is_outer:
+            return is_inner
+        self.doubt = (
+            f"{self._origin}: {outer[0]!r} and {outer[1]!r} hold the same folders, such as "
+            f"{shared[0]!r}, so either kind could be the classes. Name one class with "
+            "--literal-label (`literal_labels`), or call the outer folders train and test."
+        )
+        return False
+
+
+def _class_of(folder: _Folder) -> str:
+    """A partitioned data set's `label=cat` is cat."""
+    return label_text(re.sub(r"^(label|class|category|split)=", "", folder.name)) or folder.name
+
+
+def _wraps(folder: _Folder) -> bool:
+    return plain(folder.name) in _WRAPPERS
+
+
+def _shared_names(folders: Iterable[_Folder]) -> list[str]:
+    """The names that recur within these folders, if those are most of the names there."""
+    names = [inner.name for folder in folders for inner in folder.labelled]
+    counts = Counter(map(plain, names))
+    shared = list({plain(name): name for name in names if counts[plain(name)] > 1}.values())
+    return shared if len(shared) > 1 and 2 * len(shared) >= len(counts) else []
+
+
+def _are_numbered(names: list[str]) -> bool:
+    """Such as day1 and day2, or dates. Bare numbers are as likely to be classes."""
+    patterns = {re.sub(r"\d+", "#", name) for name in names}
+    return len(patterns) == 1 and patterns != {"#"}
+
+
+def _confirmation(name: str) -> str:
+    return f"--literal-label {shlex.quote(name)} (`literal_labels`)"

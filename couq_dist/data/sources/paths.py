@@ -1,0 +1,74 @@
+"""Which kind of source a path is."""
+
+import itertools
+
+from couq_dist.data.decoding import is_image
+from couq_dist.data.images import ImageSet
+from couq_dist.data.matching import Matcher
+from couq_dist.data.source import Source
+from couq_dist.data.sources import arrays, folders, manifests, shards, sheet_tables
+from couq_dist.data.sources.tables import Table
+from couq_dist.errors import UserError
+from couq_dist.io import files, parquet, sheets
+from couq_dist.io.archives import is_archive
+from couq_dist.io.csv import Sheet
+from couq_dist.io.kinds import other_kind_at
+from couq_dist.io.location import Location
+
+
+def open_path(source: Source) -> ImageSet | Table:
+    place = Location.of(str(source.path))
+    if not place.exists():
+        raise UserError(f"There is no file or folder at {place}. Check `path`.")
+    origin, suffix = str(place), files.suffix(place.name)
+    if place.is_folder():
+        names = files.walk(place)
+        return _without_loose_images(place, names, source, origin) or folders.open_folder(
+            place, names, source
+        )
+    root, names = place.parent, [place.name]
+    if is_image(place.name):
+        return folders.open_folder(root, names, source)
+    if found := _without_loose_images(root, names, source, origin):
+        return found
+    if suffix in (*sheets.SUFFIXES, *parquet.SUFFIXES):
+        matcher = manifests.matcher_below(root)
+        sheet = manifests.open_sheet(files.read(place), origin, source, matcher)
+        if suffix in parquet.SUFFIXES:
+            if not source.image_column and not _lists_images(sheet, matcher):
+                return shards.open_shards(root, names, source, origin)  # which says what it lacks
+        elif data := sheet_tables.embedding_columns(sheet, source):
+            part = sheet_tables.sheet_part(sheet, data[1])
+            return Table([part], source, origin, root, names, data[0])
+        return manifests.open_manifest(sheet, root, source, matcher)
+    if reason := other_kind_at(place):
+        raise UserError(f"Cannot read {place}: {reason}.")
+    raise UserError(
+        f"{place} is not a kind of file that can be read. Give a folder, tar or zip file of "
+        "images, a CSV or JSON manifest, or embeddings as Parquet, CSV, .npy or .npz."
+    )
+
+
+def _lists_images(sheet: Sheet, matcher: Matcher) -> bool:
+    return any(any(map(matcher.knows, row.cells)) for row in itertools.islice(sheet.rows(), 20))
+
+
+def _without_loose_images(
+    root: Location, names: list[str], source: Source, origin: str
+) -> ImageSet | Table | None:
+    """The first kind of shard or table that `names` have, unless they are beside images."""
+    has_images = any(map(is_image, names))
+    in_parquet = shards.shards_among(names, has_images)
+    if in_parquet and (found := shards.find_shards(root, in_parquet, source, origin)):
+        return found
+    if has_images:
+        return None
+    if any(files.suffix(name) == ".npy" for name in names):
+        return arrays.open_npy(root, names, source, origin)
+    if archives := list(filter(is_archive, names)):
+        return folders.open_archives(root, archives, source, origin)
+    if bundles := [name for name in names if files.suffix(name) == ".npz"]:
+        return arrays.open_npz(root, bundles, source, origin)
+    if in_parquet and (len(names) > 1 or str(root) == origin):
+        return shards.open_shards(root, in_parquet, source, origin)  # which says what they lack
+    return None

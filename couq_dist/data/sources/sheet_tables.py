@@ -1,0 +1,101 @@
+"""Embeddings as text: a numbered column for each dimension, or a list in one cell."""
+
+import itertools
+import re
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from operator import itemgetter
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from couq_dist.data.source import Source
+from couq_dist.data.sources import tables
+from couq_dist.errors import UserError
+from couq_dist.io import columns
+from couq_dist.io.csv import Sheet, SheetRow, unguarded
+
+_LIST = re.compile(r"\[?\s*[-+.\d][^,\s]*([,\s]+\S+)+", re.DOTALL)
+_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?$")
+_BINARY = {"0", "1", "0.0", "1.0"}
+
+
+@dataclass
+class SheetPart(tables.Part):
+    """Parsed once and held, since text is slow to parse."""
+
+    texts_of: dict[str, list[str]]
+    embeddings: NDArray[np.float32]
+
+    def cells(self, column: str) -> Iterator[pa.Array]:
+        yield pa.array([unguarded(text) or None for text in self.texts_of[column]], pa.string())
+
+    def vectors(self, id_of: Callable[[int], str]) -> Iterator[NDArray[Any]]:
+        for start in range(0, self.count, tables.BLOCK_ROWS):
+            yield self.embeddings[start : start + tables.BLOCK_ROWS]
+
+
+def embedding_columns(sheet: Sheet, source: Source) -> tuple[str, list[str]] | None:
+    """The name and the columns of a sheet's embeddings, or None if it is a list of images."""
+    head = [row.cells for row in itertools.islice(sheet.rows(), 20)]
+    given = source.embedding_column
+    if source.image_column or not sheet.has_header or not head:
+        return None
+    named = columns.find_column(sheet.header, [given] if given else columns.EMBEDDING)
+    if named and _LIST.match(head[0][sheet.header.index(named)]):
+        return named, [named]
+    values = dict(zip(sheet.header, map(set, zip(*head, strict=True)), strict=True))
+    numbers = [name for name in sheet.header if any(map(_NUMBER.match, values[name]))]
+    numbered = (name for family in columns.numbered_columns(numbers).values() for name in family)
+    if not given and all(values[name] <= _BINARY for name in numbered):  # one-hot labels
+        return None
+    found = tables.choose_family(numbers, given, tables.names_paths(sheet.header), sheet.place)
+    if given and not found:
+        sheet.column(given)
+        raise UserError(f"{sheet.place}: `embedding_column` names {given!r}, which holds no lists.")
+    return found
+
+
+def sheet_part(sheet: Sheet, data: list[str], split: str | None = None) -> SheetPart:
+    """`data` are the columns of its embeddings, if it has any."""
+    place_of = {name: place for place, name in enumerate(sheet.header)}
+    for name in data:
+        if name not in place_of:
+            raise UserError(f"{sheet.place} has no column {name!r}, as the other tables do.")
+    pick = itemgetter(*(place_of.pop(name) for name in data)) if data else None
+    for name in place_of:
+        if columns.plain(name) in map(columns.plain, (*columns.ID, *columns.LABEL)):
+            sheet.column(name)  # refuses two of one name
+    texts: dict[str, list[str]] = {name: [] for name in place_of}
+    vectors: list[NDArray[np.float32]] = []
+    count = 0
+    for count, row in enumerate(sheet.rows(), 1):  # noqa: B007
+        for name, place in place_of.items():
+            texts[name].append(row.cells[place])
+        if pick:
+            vectors.append(_vector(sheet, row, pick(row.cells)))
+            if len(vectors[-1]) != len(vectors[0]):
+                raise UserError(
+                    f"{sheet.where(row.line)} has {len(vectors[-1])} values, where others have "
+                    f"{len(vectors[0])}. Remove that row, or embed it again."
+                )
+    embeddings = np.stack(vectors) if vectors else np.empty((0, 0), np.float32)
+    index = [name for name in sheet.header[:1] if name in ("", "Unnamed: 0")]
+    return SheetPart(sheet.place, count, list(texts), texts, embeddings, split=split, index=index)
+
+
+def _vector(sheet: Sheet, row: SheetRow, cells: str | tuple[str, ...]) -> NDArray[np.float32]:
+    values = cells.strip("[] ").replace(",", " ").split() if isinstance(cells, str) else cells
+    try:
+        with np.errstate(over="ignore"):
+            try:
+                return np.array(values, dtype=np.float32)
+            except ValueError:  # An embedding has no thousands, so a comma is a decimal one.
+                return np.array([value.replace(",", ".") for value in values], dtype=np.float32)
+    except ValueError as error:
+        raise UserError(
+            f"{sheet.where(row.line)} has an embedding that is not all numbers ({error}). "
+            "Write every value out, or save the table as Parquet."
+        ) from None

@@ -1,0 +1,85 @@
+"""A file of rows as a sheet of text, whether it is CSV, JSON or Parquet."""
+
+import json
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from couq_dist.errors import UserError
+from couq_dist.io import files, parquet
+from couq_dist.io.csv import Sheet, SheetRow, read_csv
+from couq_dist.io.kinds import other_kind
+
+_JSON = (".json", ".jsonl", ".ndjson")
+SUFFIXES = (".csv", ".tsv", ".txt", ".lst", *_JSON)
+
+
+def read_sheet(
+    content: bytes, place: str, named: Callable[[list[str]], int], is_key: Callable[[str], bool]
+) -> Sheet:
+    """By the suffix of `place`. `named` and `is_key` find where a CSV file's rows begin."""
+    suffix = files.suffix(place.partition("?")[0] if "://" in place else place)
+    if suffix not in (*_JSON, *parquet.SUFFIXES):
+        return read_csv(content, place, named, is_key)
+    try:
+        if suffix in parquet.SUFFIXES:
+            records = pq.ParquetFile(pa.BufferReader(content)).read().to_pylist()
+        elif suffix == ".json":
+            records = _records(json.loads(content))
+        else:
+            lines = content.splitlines()
+            records = [_json_line(line, number) for number, line in enumerate(lines, 1)]
+    except (ValueError, OSError, RecursionError) as error:
+        raise UserError(f"Cannot read {place}: {other_kind(content) or error}.") from None
+    if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
+        raise UserError(
+            f"{place} is neither a list of records nor a map from images to labels. "
+            "Export the labels as CSV, with the columns `path` and `label`."
+        )
+    header = list(dict.fromkeys(key for record in records for key in record))
+    unit = "line" if suffix in _JSON[1:] else "record"
+    return Sheet(place, header, partial(_rows, records, header), unit=unit)
+
+
+def _json_line(line: bytes, number: int) -> Any:
+    try:
+        return json.loads(line) if line.strip() else {}
+    except json.JSONDecodeError as error:
+        raise ValueError(f"line {number} is not JSON: {error.msg}") from None
+
+
+def _records(content: Any) -> Any:
+    """Records as they are, or made from a map or from pairs, whose numbers may index `classes`."""
+    classes: list[Any] = []
+    if isinstance(content, dict) and isinstance(content.get("labels"), dict | list):
+        classes, content = content.get("classes") or [], content["labels"]
+    if isinstance(content, dict) and not any(isinstance(v, list) for v in content.values()):
+        content = [list(pair) for pair in content.items()]
+    if not isinstance(content, list) or not all(
+        isinstance(x, list) and len(x) == 2 for x in content
+    ):
+        return content
+    records = [{**(v if isinstance(v, dict) else {"label": v}), "file_name": k} for k, v in content]
+    for record in records:
+        if isinstance(code := record.get("label"), int) and 0 <= code < len(classes):
+            record["label"] = classes[code]
+    return records
+
+
+def _rows(records: list[dict[str, Any]], header: list[str]) -> Iterator[SheetRow]:
+    for number, record in enumerate(records, 1):
+        if any(cells := [_text(record.get(name)) for name in header]):
+            yield SheetRow(number, cells)
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, list) and len(value) < 2:
+        return _text(value[0]) if value else ""
+    if isinstance(value, list | dict):
+        return json.dumps(value, default=str)
+    if isinstance(value, float) and value.is_integer():
+        return str(int(value))
+    return "" if value is None or value != value else str(value).strip()

@@ -1,0 +1,268 @@
+"""Which folders are classes, and the files among images that label them."""
+
+import io
+import json
+import pickle
+import tarfile
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from couq_dist.data.loading import open_features
+from couq_dist.data.source import Source
+from couq_dist.data.sources.paths import open_path
+from couq_dist.errors import UserError
+from tests.data.pictures import encoded, picture, write_tree
+
+
+def lay_out(root, names, texts=()):
+    """Nothing here opens an image, so they may be empty."""
+    for name, text in {**dict.fromkeys(names.split(), ""), **dict(texts)}.items():
+        Path(root, name).parent.mkdir(parents=True, exist_ok=True)
+        Path(root, name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return root
+
+
+def read(source, **fields):
+    """Each sample as `split:label`, in the order of the ids."""
+    source = Source.of(source, **fields)
+    samples = open_path(source).samples.named(source)
+    samples = samples.take(samples.chosen_by(source))
+    pairs = zip(samples.splits, samples.labels, strict=True)
+    return " ".join((f"{split}:" if split else "") + (label or "-") for split, label in pairs)
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("DCIM/100CANON/a.png", "-"),
+        ("banner.png data/cat/a.png data/dog/b.png", "- cat dog"),
+        ("labelled/cat/a.png labelled/dog/b.png unlabelled/c.png", "cat dog -"),
+        ("cat/a.png not_labeled/b.png", "cat -"),
+        ("train/good/a.png", "train:good"),
+        ("train/images/a.png valid/images/b.png", "train:- validation:-"),
+        ("train/train/cat/a.png train/train/dog/b.png", "train:cat train:dog"),
+        ("PetsTest/cat/a.png PetsTrain/cat/b.png new/c.png", "test:cat train:cat -"),
+        ("train2017/cat/a.png val2017/cat/b.png", "train:cat validation:cat"),
+        ("test_set/test_set/cat/a.png trainset/cat/b.png", "test:cat train:cat"),
+        ("cat/test/a.png cat/train/b.png dog/train/c.png", "test:cat train:cat train:dog"),
+        ("site1/cat/a.png site1/dog/b.png site2/cat/c.png site2/dog/d.png", "cat dog cat dog"),
+        ("cat/day1/a.png cat/day2/b.png dog/day1/c.png dog/day2/d.png", "cat cat dog dog"),
+        ("cat/images/a.png dog/images/b.png", "cat dog"),
+        ("split=train/label=cat/a.png split=train/label=dog/b.png", "train:cat train:dog"),
+        (
+            "a/1.png b/2.png c/3.png night_train/4.png test_tube/5.png",
+            "a b c night_train test_tube",
+        ),
+    ],
+)
+def test_wrappers_and_splits_are_no_classes(tmp_path, names, expected):
+    assert read(lay_out(tmp_path, names)) == expected
+
+
+@pytest.mark.parametrize(
+    ("names", "message", "remedy", "expected"),
+    [
+        (
+            "images/a.png masks/a.png",
+            "'images' does not look",
+            {"literal_labels": ["images"]},
+            "images masks",
+        ),
+        (
+            "shop/cat/a.png shop/dog/b.png web/cat/c.png web/dog/d.png",
+            "either kind could be the classes",
+            {"literal_labels": ["dog"]},
+            "cat dog cat dog",
+        ),
+        (
+            "cat/in/a.png cat/out/b.png dog/in/c.png dog/out/d.png",
+            "either kind could be the classes",
+            {"literal_labels": ["dog"]},
+            "cat cat dog dog",
+        ),
+        (
+            "test/cat/a.png train/cat/b.png train_masks/cat/b.png",
+            "'train_masks' beside it",
+            {"splits": ["train", "test"]},
+            "test:cat train:cat",
+        ),
+    ],
+)
+def test_an_ambiguous_layout_stops_and_its_remedy_works(tmp_path, names, message, remedy, expected):
+    with pytest.raises(UserError, match=message):
+        read(lay_out(tmp_path, names))
+    assert read(tmp_path, **remedy) == expected
+    assert set(read(Source.of(tmp_path).unlabelled())) >= {"-"}
+
+
+def test_a_pool_leaves_out_masks_beside_its_splits_and_says_so(tmp_path, caplog):
+    lay_out(tmp_path, "masks/bent/a.png new/d.png test/bent/a.png train/good/b.png")
+    assert read(Source.of(tmp_path).unlabelled()) == "- test:- train:-"
+    assert "leaving out 'masks'" in caplog.text
+
+
+def test_a_lone_folder_is_a_class_only_for_a_model_that_has_others(tmp_path):
+    source = Source.of(lay_out(tmp_path, "otter/a.png"))
+    with pytest.raises(UserError, match=r"lone folder such as 'otter'.*--literal-label otter"):
+        open_path(source).samples.encode()
+    assert read(source.for_classes(["cat"])) == read(source, literal_labels=["otter"]) == "otter"
+    (tmp_path / "otter").rename(tmp_path / "photos")
+    assert read(source.for_classes(["cat"])) == "-"
+
+
+def parquet(**columns):
+    return pd.DataFrame(columns).to_parquet()
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("labels.csv", "ImageId,ClassId\npa,cat\npb,dog\n"),
+        ("img/_classes.csv", "filename, cat, dog\npa.png, 1, 0\npb.png, 0, 1\n"),
+        ("meta/list.txt", "img/pa.png cat\nimg/pb.png dog\n"),
+        (
+            "metadata.jsonl",
+            '{"file_name": "img/pa.png", "label": "cat"}\n\n'
+            '{"file_name": "img/pb.png", "label": ["dog"]}',
+        ),
+        ("metadata.parquet", parquet(file_name=["img/pa.png", "img/pb.png"], label=["cat", "dog"])),
+        ("tags.json", json.dumps({"pa.png": "cat", "pb.png": "dog"})),
+        ("set.json", json.dumps({"classes": ["dog", "cat"], "labels": [["pa", 1], ["pb", 0]]})),
+        (
+            "export.json",
+            json.dumps(
+                [{"image": f"/up/{n}.png", "choice": c} for n, c in [("pa", "cat"), ("pb", "dog")]]
+            ),
+        ),
+    ],
+    ids=lambda value: value if isinstance(value, str) and len(value) < 20 else "",
+)
+def test_a_label_file_is_read_beside_the_images_or_by_its_path(tmp_path, name, text):
+    lay_out(tmp_path, "img/pa.png img/pb.png", {name: text, "README.txt": "Pets, 2 of them"})
+    assert read(tmp_path) == "cat dog"
+    assert name.startswith("meta/") or read(tmp_path / name) == "cat dog"
+
+
+@pytest.mark.parametrize(
+    ("texts", "expected"),
+    [
+        ({"labels.csv": "path,label\npa.png,0\npb.png,0\npc.png,1\n"}, "mon mon tue"),
+        ({"out.csv": "id,label,novelty\nmon/pa.png,cat,0.1\n"}, "mon mon tue"),
+        ({"classes.txt": "mon\ntue\n", "mon/pa.txt": "a caption"}, "mon mon tue"),
+        ({"metadata.csv": "file_name,label\nmon/pa.png,cat\n"}, "cat - -"),
+        ({"mon/pa.cls": "3\n", "mon/pb.cls": "4", "tue/pc.cls": "3"}, "3 4 3"),
+    ],
+)
+def test_a_file_beside_class_folders_agrees_or_decides(tmp_path, texts, expected):
+    assert read(lay_out(tmp_path, "mon/pa.png mon/pb.png tue/pc.png", texts)) == expected
+
+
+COCO = {"images": [{"file_name": f"p{n}.png"} for n in "abc"], "annotations": []}
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [
+        ({"t.csv": "path,label\npa.png,cat\n"}, "t.csv labels 'mon/pa.png' 'cat', and its folder"),
+        ({"t.csv": "path,label\npa.png,0\npb.png,1\n"}, "t.csv labels"),
+        ({"t.csv": "path,label\npa.png,a\npa.png,b\npb.png,a\npc.png,a"}, "t.csv, line 3"),
+        ({"mon/pa.json": '{"label": "cat"}'}, r"\*.json labels"),
+        ({"annotations/all.json": json.dumps(COCO)}, "all.json is neither a list"),
+        ({"labels.xlsx": "PK"}, "labels.xlsx is not CSV"),
+        ({"metadata.jsonl": "{oops"}, "metadata.jsonl: line 1 is not JSON"),
+        (
+            {"_classes.csv": "file,a,b\npa.png,1,1\npb.png,0,1\npc.png,0,1"},
+            "marks both 'a' and 'b'",
+        ),
+    ],
+)
+def test_a_label_file_that_cannot_be_used_stops_only_what_needs_labels(tmp_path, texts, message):
+    with pytest.raises(UserError, match=message):
+        read(lay_out(tmp_path, "mon/pa.png mon/pb.png tue/pc.png", texts))
+    assert read(Source.of(tmp_path).unlabelled()) == "- - -"
+
+
+def test_an_unusual_column_is_pointed_out_and_can_be_named(tmp_path, caplog):
+    lay_out(tmp_path, "mon/a.png tue/b.png", {"pets.csv": "file,breed\na.png,pug\nb.png,chow\n"})
+    assert read(tmp_path) == "mon tue" and "pets.csv lists the images" in caplog.text
+    assert read(tmp_path, label_column="breed") == "pug chow"
+
+
+def test_lists_named_after_splits_give_those(tmp_path):
+    lay_out(tmp_path, "all/a.png all/b.png", {"train.txt": "a.png 0", "val.txt": "b.png 1"})
+    assert read(tmp_path) == "train:0 validation:1"
+
+
+def test_a_competitions_sheet_labels_its_own_split(tmp_path):
+    sheets = {"train.csv": "id,label\n1,cat\n2,dog\n", "sample_submission.csv": "id,label\n3,cat\n"}
+    lay_out(tmp_path, "test/1.png test/3.png train/1.png train/2.png", sheets)
+    assert read(tmp_path) == "test:- test:- train:cat train:dog"
+
+
+def archive(path, members):
+    path.parent.mkdir(exist_ok=True)
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as zipped:
+            for name, content in members.items():
+                zipped.writestr(name, content)
+        return path
+    with tarfile.open(path, "w:gz" if path.suffix == ".gz" else "w") as tar:
+        for name, content in members.items():
+            (member := tarfile.TarInfo(name)).size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    return path
+
+
+@pytest.mark.parametrize("name", ["pets.zip", "pets.tar", "pets.tar.gz"])
+def test_an_archive_gives_what_its_folder_gives(tmp_path, load, tiny, name):
+    names = ["pets/cat/é.png", "pets/dog/b.png"]
+    folder = load(write_tree(tmp_path / "unpacked", names))
+    members = {f"./{name}": (tmp_path / "unpacked" / name).read_bytes() for name in names}
+    path = archive(tmp_path / name, members | {"__MACOSX/pets/cat/._a.png": b"\0"})
+    packed = load(path, store=tmp_path / "fresh")
+    assert (packed.ids, packed.labels, packed.key) == (names, ["cat", "dog"], folder.key)
+    np.testing.assert_array_equal(packed.vectors, folder.vectors)
+    opened = open_features(path, tiny, store=tmp_path / "fresh")
+    np.testing.assert_array_equal(opened.image(names[1]), picture(1))
+    assert pickle.loads(pickle.dumps(opened)).key == folder.key and not opened.path(names[1])
+
+
+def test_tar_shards_are_one_data_set_also_if_their_keys_repeat(tmp_path, load):
+    for seed, name in enumerate(["pets-test-000.tar", "pets-train-000.tar"]):
+        members = {"0.png": encoded(picture(seed)), "0.json": b'{"label": %d}' % (seed + 7)}
+        archive(tmp_path / "shards" / name, members)
+    features = load(tmp_path / "shards")
+    assert features.ids == ["pets-test-000.tar/0.png", "pets-train-000.tar/0.png"]
+    assert (features.labels, features.is_test.tolist()) == (["7", "8"], [True, False])
+    loose = load(write_tree(tmp_path / "loose", ["a.png", "b.png"]))
+    np.testing.assert_array_equal(features.vectors, loose.vectors)
+
+
+@pytest.mark.parametrize(
+    ("name", "size"), [("a.tar", 1024), ("a.tar", 1700), ("a.zip", 90), ("a.zip", 0)]
+)
+def test_an_archive_that_is_cut_short_is_never_read_in_part(tmp_path, name, size):
+    path = archive(tmp_path / name, {"a.png": bytes(500), "b.png": bytes(500)})
+    path.write_bytes(path.read_bytes()[:size])
+    with pytest.raises(UserError, match=f"Cannot read .*{name} as an archive"):
+        read(path)
+
+
+@pytest.mark.parametrize(
+    "name", ["a.png", "a.csv", "a.json", "a.parquet", "a.npz", "a.npy", "a.tar"]
+)
+def test_a_git_lfs_pointer_is_named(tmp_path, load, name):
+    lay_out(tmp_path, "", {name: "version https://git-lfs.github.com/spec/v1\noid sha256:0\n"})
+    with pytest.raises(UserError, match=r"Git LFS pointer.*git lfs pull"):
+        load(tmp_path / name)
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "renamed.csv"])
+def test_a_workbook_is_named(tmp_path, name):
+    path = archive(tmp_path / "a.zip", {"[Content_Types].xml": b""}).rename(tmp_path / name)
+    with pytest.raises(UserError, match="a workbook; save its sheet as CSV"):
+        read(path)
