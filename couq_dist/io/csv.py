@@ -20,8 +20,8 @@ from couq_dist.io.location import Location
 _DELIMITERS = ",;\t|"
 _SPACES = " "
 _TITLE_LINES = 30  # how far down the header may be
-_FORMULA_MARKS = ("=", "+", "-", "@")
-_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
+FORMULA_MARKS = ("=", "+", "-", "@")
+NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 _FILE_THEN_REST = re.compile(r"(.*?\.[A-Za-z]\w{1,3}|\S+)\s+(.*)")
 
 
@@ -167,22 +167,23 @@ def _records(content: bytes, place: str, mark: str, start: int) -> Iterator[Shee
 
 def spreadsheet_text(value: object) -> object:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    if not isinstance(value, str) or _NEGATIVE_NUMBER.fullmatch(value):
+    if not isinstance(value, str) or NEGATIVE_NUMBER.fullmatch(value):
         return value
-    return f"'{value}" if value.lstrip().startswith(_FORMULA_MARKS) else value
+    return f"'{value}" if value.lstrip().startswith(FORMULA_MARKS) else value
 
 
 def unguarded(cell: str) -> str:
     """The cell without the apostrophe that keeps a spreadsheet from running it."""
-    return cell[1:] if cell[:1] == "'" and cell[1:].lstrip().startswith(_FORMULA_MARKS) else cell
+    return cell[1:] if cell[:1] == "'" and cell[1:].lstrip().startswith(FORMULA_MARKS) else cell
 
 
 def csv_text(rows: Iterable[Mapping[str, object]], columns: Sequence[str]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
+    lines: list[str] = []
+    # The writer quotes a lone carriage return only if lines end in one.
+    writer = csv.writer(SimpleNamespace(write=lines.append), lineterminator="\r\n")
     writer.writerow(map(spreadsheet_text, columns))
     writer.writerows([spreadsheet_text(row[column]) for column in columns] for row in rows)
-    return text.getvalue()
+    return "".join(f"{line[:-2]}\n" for line in lines)
 
 
 def read_sheet(file: Any, columns: Any) -> list[Any]:
