@@ -103,8 +103,7 @@ def adapt(
             journal.keep()
             answers.answer(interview)
 
-        def save(conclusion: Conclusion | None = None) -> Adapted:
-            conclusion = conclusion or Conclusion(interview, kept)
+        def save(conclusion: Conclusion) -> Adapted:
             return _save(conclusion, kept, given, transaction, key, candidate)
 
         if labels and (rows := interview.questions):

@@ -1,17 +1,13 @@
 import csv
 import sys
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
-import requests
-from PIL import Image
 
 import couq_dist
 from couq_dist.cli.main import main
-from couq_dist.deploy.inputs import Input
 
 KNOWN = ["Forest", "Sea Lake", "Pasture"]
 NEW = ["River", "Highway"]
@@ -92,42 +88,3 @@ def couq(monkeypatch, capsys):
         return ended.value.code, *capsys.readouterr()
 
     return run
-
-
-class Served:
-    """A field's labelling page, served by a thread. Each image's red value is its row."""
-
-    def __init__(self, field, budget):
-        self.field = field
-        for row, id in enumerate(field.truth):
-            (field.folder / "images" / id).parent.mkdir(parents=True, exist_ok=True)
-            Image.new("RGB", (8, 8), (row % 256, 90, 160)).save(field.folder / "images" / id, "PNG")
-        pool, address = Input(field.pool, images=field.folder / "images"), Future()
-        self.outcome = ThreadPoolExecutor(1).submit(
-            couq_dist.adapt, pool, field.model, budget, announce=address.set_result
-        )
-        done, _ = wait([address, self.outcome], return_when=FIRST_COMPLETED)
-        self.url = done.pop().result()
-        self.session = requests.Session()
-        self.session.trust_env = False
-
-    def get(self, path):
-        return self.session.get(self.url + path)
-
-    def post(self, path, **move):
-        return self.session.post(self.url + path, json=move)
-
-
-@pytest.fixture
-def serve():
-    started = []
-    yield lambda field, budget=12: started.append(Served(field, budget)) or started[-1]
-    for served in started:
-        if not served.outcome.done():
-            served.post("finish")
-            served.outcome.result()
-
-
-@pytest.fixture
-def served(serve, field):
-    return serve(field)

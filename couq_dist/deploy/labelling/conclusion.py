@@ -5,9 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
+from couq_dist.deploy.held_out import compare
 from couq_dist.deploy.labelling.interview import Interview
 from couq_dist.deploy.labelling.sheet import SHEET_COLUMNS, SheetRow, render_sheet
-from couq_dist.deploy.labelling.summary import Adapted, Found, members
+from couq_dist.deploy.labelling.summary import Adapted, Found, held_out_note, members
 from couq_dist.deploy.model import Example
 from couq_dist.deploy.pool import EXAMPLES, Pool
 from couq_dist.deploy.versions import ModelFolder
@@ -38,6 +39,7 @@ class Conclusion:
             rows = rows[~np.isin(rows, list(interview.labels))].tolist()
             self.predicted = members((row, model.name_of(codes[row])) for row in rows)
         self.classes = self._count()
+        self.held_out = compare(self._before, model)
 
     def summary(self, folder: ModelFolder, candidate: bool = False) -> Adapted:
         """Of the version that the folder will give it."""
@@ -53,6 +55,7 @@ class Conclusion:
             ended_early=self.ends_early,
             still_novel=int(self.is_novel.sum()),
             false_alarm_rate=self.model.false_alarm_rate,
+            held_out=self.held_out,
             candidate=candidate,
         )
 
@@ -70,7 +73,8 @@ class Conclusion:
         )
         pictured = sum(found.is_new for found in self.classes) + _KNOWN_PICTURED
         rows = [self._row(found, place < pictured) for place, found in enumerate(self.classes)]
-        return render_sheet(summary.headline, [*summary.notes, legend, advice], rows, self._pool)
+        notes = [*summary.notes, held_out_note(self.held_out), legend, advice]
+        return render_sheet(summary.headline, notes, rows, self._pool)
 
     def _examples(self, name: str) -> list[Example]:
         """Only samples that a person labelled: a guess would mislead the next person."""

@@ -6,15 +6,18 @@ import socket
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from http import HTTPStatus
 from pathlib import Path
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
 from pydantic import BaseModel, ValidationError
 
-from couq_dist.data.samples import label_text
+from couq_dist.data.names import DONT_KNOW, label_text
+from couq_dist.deploy.labelling.conclusion import Conclusion
+from couq_dist.deploy.labelling.doubts import doubt_about
 from couq_dist.deploy.labelling.interview import Interview
-from couq_dist.deploy.labelling.names import DONT_KNOW, near_duplicates
+from couq_dist.deploy.labelling.session import Session
 from couq_dist.deploy.labelling.summary import Adapted
 from couq_dist.deploy.labelling.view import View
 from couq_dist.deploy.pool import Pool
@@ -28,11 +31,13 @@ _HEADERS = {
     "Referrer-Policy": "no-referrer",
     "X-Content-Type-Options": "nosniff",
 }
+_MORE_QUESTIONS = 5
+_OTHER_RUN = "This address is not that of the current run. Open the one that couq adapt printed."
 
 
 class _Move(BaseModel):
-    turn: int  # of the state that the page showed, so that a stale tab answers nothing
-    row: int
+    turn: int  # of the state that the page showed, so that a stale tab changes nothing
+    rows: list[int] = []
     name: str | None = None
     confirmed: bool = False
 
@@ -45,12 +50,23 @@ def _listen(port: int) -> socket.socket:
 
 
 class Page:
-    """Takes a person's answers until they press Finish, and then calls `finish`."""
+    """Takes a person's answers until they accept a result, which it gives to `save`."""
 
-    def __init__(self, interview: Interview, pool: Pool, finish: Callable[[], Adapted]) -> None:
-        self._interview = interview
-        self._finish = finish
-        self._view = View(interview, pool)
+    def __init__(
+        self, interview: Interview, pool: Pool, save: Callable[[Conclusion], Adapted]
+    ) -> None:
+        self._session = Session(interview, pool)
+        self._view = View(self._session)
+        self._save = save
+        self._moves: dict[str, Callable[[_Move], web.Response]] = {
+            "answer": self._answer,
+            "undo": self._undo,
+            "redo": self._redo,
+            "more": self._more,
+            "suggestions": self._suggestions,
+            "result": lambda _: web.json_response(self._view.result()),
+            "finish": self._finish,
+        }
         self._token = secrets.token_urlsafe(16)
         self._learner_thread = ThreadPoolExecutor(1)  # one move at a time, in order
         self._ended = threading.Event()
@@ -68,11 +84,11 @@ class Page:
 
     async def _serve(self, listener: socket.socket) -> None:
         app = web.Application(middlewares=[self._guard])
+        app.router.add_get("/{token}/run", self._run)
         app.router.add_get("/{token}/state", self._state)
         app.router.add_get("/{token}/images/{name}", self._image)
-        app.router.add_get(r"/{token}/{file:(page\.js|page\.css|theme\.css)?}", self._file)
-        app.router.add_post("/{token}/{action:answer|undo}", self._move)
-        app.router.add_post("/{token}/finish", self._summary)
+        app.router.add_get(r"/{token}/{file:([a-z]+\.(js|css))?}", self._file)
+        app.router.add_post(f"/{{token}}/{{move:{'|'.join(self._moves)}}}", self._move)
         runner = web.AppRunner(app, access_log=None)
         await runner.setup()
         try:
@@ -85,7 +101,7 @@ class Page:
     async def _guard(self, request: web.Request, handler: Handler) -> web.StreamResponse:
         token = request.raw_path.split("/")[1]
         if not (token.isascii() and secrets.compare_digest(token, self._token)):
-            raise web.HTTPForbidden(text="Open the link that `couq adapt` printed for this run.")
+            raise web.HTTPForbidden(text=_OTHER_RUN)
         response = await handler(request)
         response.headers.update(_HEADERS)
         response.headers.setdefault("Cache-Control", "no-store")
@@ -93,55 +109,86 @@ class Page:
 
     async def _file(self, request: web.Request) -> web.Response:
         file = _FILES / (request.match_info["file"] or "page.html")
+        if not file.is_file():
+            raise web.HTTPNotFound()
         return web.Response(text=file.read_text("utf-8"), content_type=_TYPES[file.suffix])
 
     async def _image(self, request: web.Request) -> web.Response:
-        load = self._view.images.get(request.match_info["name"])
-        jpeg = await asyncio.to_thread(load) if load else None
+        name, large = request.match_info["name"], "large" in request.query
+        jpeg = await asyncio.to_thread(self._view.pictures.load, name, large)
         if jpeg is None:
             raise web.HTTPNotFound()
         return web.Response(
             body=jpeg, content_type="image/jpeg", headers={"Cache-Control": "private, max-age=3600"}
         )
 
+    async def _run(self, request: web.Request) -> web.Response:
+        return await self._in_turn(lambda: web.json_response(self._view.run()))
+
     async def _state(self, request: web.Request) -> web.Response:
-        return await self._in_turn(lambda: web.json_response(self._view.state))
+        return await self._in_turn(self._current)
 
     async def _move(self, request: web.Request) -> web.Response:
         try:
             move = _Move.model_validate_json(await request.read())
         except ValidationError as error:
             raise web.HTTPBadRequest(text=str(error)) from None
-        response = await self._in_turn(lambda: self._apply(request.match_info["action"], move))
-        asyncio.get_running_loop().run_in_executor(None, self._view.prepare_next)
-        return response
 
-    def _apply(self, action: str, move: _Move) -> web.Response:
-        interview = self._interview
-        possible = interview.transcript.answers if action == "undo" else interview.questions
-        if move.turn != self._view.state["turn"] or move.row not in possible:
-            return web.json_response(self._view.state, status=409)
-        if action == "undo":
-            interview.undo(move.row)
+        def apply() -> web.Response:
+            is_stale = move.turn != self._session.turn or self._outcome.done()
+            if is_stale or not self._view.shown.issuperset(move.rows):
+                return self._current(HTTPStatus.CONFLICT)
+            return self._moves[request.match_info["move"]](move)
+
+        response = await self._in_turn(apply)
+        if self._outcome.done():
+            self._ended.set()
         else:
-            name = label_text(move.name)
-            is_new = name not in interview.classes and not move.confirmed
-            if name and is_new and (similar := near_duplicates(name, interview.classes)):
-                return web.json_response({"similar": similar[:3]})
-            interview.answer({move.row: None if name == DONT_KNOW else name})
-        self._view.update()
-        return web.json_response(self._view.state)
-
-    async def _summary(self, request: web.Request) -> web.Response:
-        def finish_once() -> web.Response:
-            if not self._outcome.done():
-                self._outcome.set_result(self._finish())
-            page = self._outcome.result().contact_sheet.read_text("utf-8")
-            return web.Response(text=page, content_type="text/html")
-
-        response = await self._in_turn(finish_once)
-        self._ended.set()
+            asyncio.get_running_loop().run_in_executor(None, self._view.prepare_next)
         return response
+
+    def _current(self, status: int = HTTPStatus.OK) -> web.Response:
+        return web.json_response(self._view.state(), status=status)
+
+    def _answer(self, move: _Move) -> web.Response:
+        if not move.rows:
+            return self._current(HTTPStatus.CONFLICT)
+        name, interview = label_text(move.name), self._session.interview
+        name = None if name == DONT_KNOW else name
+        if name and name not in interview.classes and not move.confirmed:
+            # A class that these rows alone make up is being renamed, and is no rival.
+            rows = set(move.rows)
+            staying = (label for row, label in interview.labels.items() if row not in rows)
+            if doubt := doubt_about(name, dict.fromkeys([*interview.model.classes, *staying])):
+                return web.json_response({"doubt": doubt._asdict()})
+        self._session.answer(move.rows, name)
+        return self._current()
+
+    def _undo(self, move: _Move) -> web.Response:
+        if not self._session.can_undo:
+            return self._current(HTTPStatus.CONFLICT)
+        self._session.undo()
+        return self._current()
+
+    def _redo(self, move: _Move) -> web.Response:
+        if not self._session.can_redo:
+            return self._current(HTTPStatus.CONFLICT)
+        self._session.redo()
+        return self._current()
+
+    def _more(self, move: _Move) -> web.Response:
+        self._session.ask_more(_MORE_QUESTIONS)
+        return self._current()
+
+    def _suggestions(self, move: _Move) -> web.Response:
+        return web.json_response(self._view.probabilities(move.rows) if move.rows else [])
+
+    def _finish(self, move: _Move) -> web.Response:
+        """Save the very result that the page showed."""
+        if (conclusion := self._session.conclusion) is None:
+            return self._current(HTTPStatus.CONFLICT)
+        self._outcome.set_result(summary := self._save(conclusion))
+        return web.json_response({"summary": summary.contact_sheet.read_text("utf-8")})
 
     async def _in_turn(self, work: Callable[[], web.Response]) -> web.Response:
         """A failure here, such as a full disk, ends the run: the journal has the true state."""

@@ -1,20 +1,12 @@
-"""What an adaptation found: a table for the terminal, and a page with a contact sheet."""
+"""What an adaptation found: its figures, and their text for the terminal."""
 
-import base64
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader
-
-from couq_dist.deploy.model import FALSE_ALARM_RATE
-from couq_dist.deploy.pool import Pool
+from couq_dist.deploy.held_out import HeldOut
 from couq_dist.io.text import rows_text
-
-SHEET_COLUMNS = 10
-_SHEET_PIXELS = 160
-_KNOWN_PICTURED = 30  # the largest; a thousand classes would make a page of 100 MB
 
 
 @dataclass(frozen=True)
@@ -34,13 +26,14 @@ class Adapted:
     pool_size: int
     labels_used: int
     contact_sheet: Path
-    previous: int = 0  # the version that it was made from
-    budget: int = 0
-    skipped: int = 0
-    ended_early: bool = False  # with questions open and budget left
-    still_novel: int = 0  # the pool's samples that the new version flags
-    false_alarm_rate: float = FALSE_ALARM_RATE
-    candidate: bool = False
+    previous: int  # the version that it was made from
+    budget: int
+    skipped: int
+    ended_early: bool  # with questions open and budget left
+    still_novel: int  # the pool's samples that the new version flags
+    false_alarm_rate: float
+    held_out: HeldOut | None  # the old classes' accuracy before and after
+    candidate: bool
 
     @property
     def headline(self) -> str:
@@ -55,7 +48,8 @@ class Adapted:
             details += f" Skipped: {self.skipped}."
         if self.ended_early:
             details += f" The run ended early: its budget was {self.budget}."
-        return [details, novelty_note(self.still_novel, self.pool_size, self.false_alarm_rate)]
+        novel = novelty_note(self.still_novel, self.pool_size, self.false_alarm_rate)
+        return [details, f"Still novel: {novel}"]
 
     def __str__(self) -> str:
         rows = [
@@ -63,15 +57,18 @@ class Adapted:
             for found in self.classes
         ]
         table = rows_text(rows, ["class", "new", "samples", "answers"])
-        return "\n".join(
-            [self.headline, *self.notes, "", table, f"Contact sheet: {self.contact_sheet}"]
-        )
+        sheet, old = f"Contact sheet: {self.contact_sheet}", held_out_note(self.held_out)
+        return "\n".join([self.headline, *self.notes, "", table, sheet, old])
+
+
+def held_out_note(held_out: HeldOut | None) -> str:
+    return str(held_out or "The old classes have no held-out accuracy to compare.")
 
 
 def novelty_note(flagged: int, pool_size: int, false_alarm_rate: float) -> str:
     return (
-        f"Still novel: {flagged:,} ({flagged / pool_size:.1%}). "
-        f"Up to {100 * false_alarm_rate:g}% is usual where nothing is new."
+        f"{flagged:,} of the pool ({flagged / pool_size:.1%}). "
+        f"With nothing new, {100 * false_alarm_rate:g}% is usual."
     )
 
 
@@ -82,30 +79,3 @@ def members(labelled: Iterable[tuple[int, str | None]]) -> dict[str, list[int]]:
         if name is not None:
             rows[name].append(row)
     return dict(rows)
-
-
-def count_classes(
-    rows: dict[str, list[int]], answers: list[str | None], old: tuple[str, ...]
-) -> list[Found]:
-    answered = Counter(answers)
-    found = [Found(name, name not in old, len(rows[name]), answered[name]) for name in rows]
-    return sorted(found, key=lambda found: (not found.is_new, -found.samples, found.name))
-
-
-def summary_page(summary: Adapted, rows: dict[str, list[int]], pool: Pool) -> str:
-    """One self-contained page."""
-
-    def tile(row: int) -> tuple[str, str | None]:
-        jpeg = pool.jpeg(row, _SHEET_PIXELS)
-        return pool.ids[row], base64.b64encode(jpeg).decode() if jpeg else None
-
-    pictured = sum(found.is_new for found in summary.classes) + _KNOWN_PICTURED
-    sheet = []
-    for place, found in enumerate(summary.classes):
-        shown = pool.spread(rows[found.name], SHEET_COLUMNS, 0.95) if place < pictured else []
-        sheet.append((found, [tile(row) for row in shown]))
-    templates = Environment(
-        loader=PackageLoader("couq_dist.deploy.labelling", "web"), autoescape=True
-    )
-    page = templates.get_template("summary.html")
-    return page.render(summary=summary, sheet=sheet, columns=SHEET_COLUMNS)

@@ -1,89 +1,105 @@
-"""What the labelling page shows of an interview, and the images that go with it."""
+"""What the labelling page shows of a session, as JSON."""
 
-from collections.abc import Callable
-from functools import lru_cache, partial
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 
-from couq_dist.deploy.labelling.interview import Interview
-from couq_dist.deploy.labelling.names import keys_for
-from couq_dist.deploy.labelling.summary import members
-from couq_dist.deploy.pool import EXAMPLES, THUMBNAIL, Pool
+from couq_dist.deploy.labelling.conclusion import Conclusion
+from couq_dist.deploy.labelling.pictures import LARGE, Json, Pictures
+from couq_dist.deploy.labelling.session import Session
+from couq_dist.deploy.labelling.suggestions import Suggester
+from couq_dist.deploy.labelling.summary import Found, held_out_note, novelty_note
+from couq_dist.deploy.pool import THUMBNAIL
 
-_LARGE = 1280
 _NEIGHBOURS = 6
-
-Json = dict[str, Any]
+_MEMBERS_SHOWN = 48
+_NOVEL_SHOWN = 24
 
 
 class View:
-    def __init__(self, interview: Interview, pool: Pool) -> None:
-        self._interview = interview
-        self._pool = pool
-        self._jpeg = lru_cache(maxsize=256)(pool.jpeg)
-        self._turn = 0
-        self.update()
+    def __init__(self, session: Session) -> None:
+        self._session, self._pool = session, session.pool
+        self._model = model = session.interview.model
+        self.pictures = Pictures(session.pool)
+        self.shown: set[int] = set()  # the rows that the page may label
+        self._suggester = Suggester(model, session.pool)
 
-    def update(self) -> None:
-        """Work out `state`, and `images`: the only ones that the page may fetch, by name."""
-        interview, pool = self._interview, self._pool
-        answers = interview.transcript.answers
-        self._images: dict[str, Callable[[], bytes | None]] = {}
-        self._turn += 1
-        self.state: Json = {
-            "turn": self._turn,
-            "pool": pool.name,
-            "pool_size": len(pool.ids),
-            "budget": interview.transcript.budget,
-            "question": self._question(interview.questions[0]) if interview.questions else None,
-            "classes": self._classes(),
-            "answers": [{**self._sample(row), "name": name} for row, name in answers.items()],
+    def run(self) -> Json:
+        """What no answer changes."""
+        classes = [
+            {
+                "name": name,
+                "examples": [
+                    self.pictures.example(f"class-{code}-{place}", example)
+                    for place, example in enumerate(self._model.examples.get(name, ()))
+                ],
+            }
+            for code, name in enumerate(self._model.classes)
+        ]
+        return {
+            "pool": self._pool.name,
+            "poolSize": len(self._pool.ids),
+            "budget": self._session.interview.transcript.budget,
+            "falseAlarmRate": self._model.false_alarm_rate,
+            "classes": classes,
         }
-        self.images = self._images  # swapped in whole, since other threads read it
+
+    def state(self) -> Json:
+        session = self._session
+        answers, questions = session.interview.transcript.answers, session.interview.questions
+        return {
+            "turn": session.turn,
+            "question": self._question(questions[0]) if questions else None,
+            "answers": [{**self._sample(row), "name": name} for row, name in answers.items()],
+            "canUndo": session.can_undo,
+            "canRedo": session.can_redo,
+        }
+
+    def probabilities(self, rows: Sequence[int]) -> list[tuple[str, float]]:
+        """Of every class, the likeliest first."""
+        found = self._suggester.probabilities(rows, self._session.interview.labels)
+        return [(name, round(found[name], 3)) for name in sorted(found, key=lambda n: -found[n])]
+
+    def result(self) -> Json:
+        conclusion = self._session.conclude()
+        novel = self._session.most_novel(_NOVEL_SHOWN, only_flagged=True)
+        flagged = int(conclusion.is_novel.sum())
+        return {
+            "turn": self._session.turn,
+            "classes": [self._members(conclusion, f) for f in conclusion.classes if f.is_new],
+            "novel": [self._sample(row) for row in novel],
+            "novelNote": novelty_note(flagged, len(self._pool.ids), self._model.false_alarm_rate),
+            "oldClasses": held_out_note(conclusion.held_out),
+        }
 
     def prepare_next(self) -> None:
         """Decode the next question's images while the person looks at this one."""
-        for row in self._interview.questions[1:2]:
-            self._jpeg(row, _LARGE)
+        for row in self._session.interview.questions[1:2]:
+            self.pictures.of_row(row, LARGE)
             for neighbour in self._pool.neighbours(row, _NEIGHBOURS):
-                self._jpeg(neighbour, THUMBNAIL)
+                self.pictures.of_row(neighbour, THUMBNAIL)
 
     def _question(self, row: int) -> Json:
-        model, pool = self._interview.model, self._pool
-        answers = self._interview.transcript.answers
-        added = [other for other, name in answers.items() if name and name not in model.classes]
-        closeness = pool.directions[added] @ pool.directions[row]
+        neighbours = self._pool.neighbours(row, _NEIGHBOURS)
+        [novelty] = self._model.novelty(self._pool.vectors[[row]])
+        known = self._model.calibration.known_novelty
         return {
-            **self._sample(row, _LARGE),
-            "neighbours": [self._sample(other) for other in pool.neighbours(row, _NEIGHBOURS)],
-            "likeliest": model.likeliest_class(pool.vectors[row]),
-            "nearest_new": answers[added[np.argmax(closeness)]] if added else None,
+            **self._sample(row),
+            "neighbours": [self.pictures.sample(other) for other in neighbours],
+            "probabilities": self.probabilities([row]),
+            # The share of the known classes' samples that are less novel.
+            "novelty": float(np.mean(known < novelty)) if len(known) else None,
         }
 
-    def _classes(self) -> list[Json]:
-        model, names = self._interview.model, self._interview.classes
-        answered = members(self._interview.transcript.answers.items())
-        classes = []
-        for code, (name, key) in enumerate(zip(names, keys_for(names), strict=True)):
-            examples = [
-                self._tile(id, f"class-{code}-{place}", partial(bytes, jpeg) if jpeg else None)
-                for place, (id, jpeg) in enumerate(model.examples.get(name, ()))
-            ]
-            examples += [self._sample(row) for row in answered.get(name, [])]
-            examples.sort(key=lambda example: example["image"] is None)
-            is_new = name not in model.classes
-            classes.append(
-                {"name": name, "key": key, "is_new": is_new, "examples": examples[:EXAMPLES]}
-            )
-        return classes
+    def _members(self, conclusion: Conclusion, found: Found) -> Json:
+        rows = conclusion.predicted.get(found.name, [])[:_MEMBERS_SHOWN]
+        return {
+            "name": found.name,
+            "samples": found.samples,
+            "answers": found.answers,
+            "leastSure": [self._sample(row) for row in rows],
+        }
 
-    def _sample(self, row: int, size: int = THUMBNAIL) -> Json:
-        load = partial(self._jpeg, row, size) if self._pool.image else None
-        return {"row": row, **self._tile(self._pool.ids[row], f"pool-{row}-{size}", load)}
-
-    def _tile(self, id: str, name: str, load: Callable[[], bytes | None] | None) -> Json:
-        if load is None:
-            return {"id": id, "image": None}
-        self._images[name] = load
-        return {"id": id, "image": f"images/{name}"}
+    def _sample(self, row: int) -> Json:
+        self.shown.add(row)
+        return self.pictures.sample(row)

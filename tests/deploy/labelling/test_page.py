@@ -1,199 +1,181 @@
-"""The labelling page in headless Chromium."""
+"""The labelling page's screens, in headless Chromium."""
 
-import re
-import shutil
-import subprocess
-import sys
-from contextlib import contextmanager
+import shlex
 
-import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
-
-import couq_dist
-from couq_dist.data.backbone import Backbone
-from couq_dist.deploy.inputs import Input
-
-OFFLINE = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+from playwright.sync_api import expect
 
 
-@pytest.fixture(scope="module")
-def browser(require):
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=require("chromium"), args=OFFLINE)
+def test_cards_search_skip_undo_and_redo(visit, served):
+    person = visit(served)
+    first, cards = person.look(), person.cards
+    second = person.press("F7")
+    third = person.press("ArrowRight")
+    expect(person.page.locator("#budget")).to_have_text("11 of 12 labels left")
+    assert served.answers == [cards[1], None]
+    assert [person.press(key) for key in ("ArrowLeft", "Control+z")] == [second, first]
+    assert [person.press(key) for key in ("Control+y", "Control+Shift+Z")] == [second, third]
+    assert served.answers == [cards[1], None]
+
+    person.press("lake", "F6", "stu", "Alt+6", "never mind", "Escape")
+    person.press("e", "ArrowDown", "ArrowDown", "Enter")
+    assert served.answers[2:] == ["Sea Lake", "Pasture", "Pasture"]
 
 
-@pytest.fixture
-def page(browser):
-    expect.set_options(timeout=30_000)
-    with browser.new_page() as page:
-        errors = []
-        page.on("pageerror", lambda error: errors.append(error))
-        yield page
-        assert not errors
+def test_the_cards_and_the_cue_tell_known_from_new(visit, served):
+    person, seen = visit(served), {"Forest", "Sea Lake", "Pasture"}
+    while asked := person.look():
+        truth = served.field.truth[asked]
+        assert (person.cards[0] == truth) == (truth in seen)
+        if truth in ("River", "Highway"):
+            expect(person.page.locator("#novelty")).to_contain_text("Looks novel")
+        person.press(truth, "Enter")
+        seen.add(truth)
+    assert len(seen) == 5
 
 
-def asked(page):
-    """The id on screen, or None after the last question."""
-    expect(page.locator("body:not(.busy) main:visible")).to_be_visible()
-    return page.text_content("#query figcaption") if page.is_visible("#asking") else None
+def test_looking_at_answers_changes_none_and_several_are_corrected_at_once(visit, served):
+    given = ["rust", "rust", "rust", "dent", "Forest"]
+    served.label(*given)
+    before, person = served.state, visit(served)
+    ids = [answer["id"] for answer in before["answers"]]
+    person.press("Escape")
+    person.button(ids[3]).dblclick()
+    expect(person.page.locator("#zoom img")).to_have_attribute("alt", ids[3])
+    person.press("F6", "Escape")
+    person.press("ArrowLeft", "ArrowRight", "Enter")
+    person.click(ids[0])
+    person.click(ids[1], modifiers=["Shift"])
+    assert served.state == before
+
+    person.press("Pasture", "Enter")
+    assert served.answers == ["Pasture", "Pasture", *given[2:]]
+    person.press("Control+z")
+    assert served.answers == given
+    assert person.press("Escape") == before["question"]["id"]
 
 
-def press(page, *keys):
-    """Type, and give the id that is then on screen."""
-    for key in keys:
-        is_named = key in ("Enter", "Escape") or key.startswith(("Arrow", "Control+"))
-        (page.keyboard.press if is_named else page.keyboard.type)(key)
-    return asked(page)
+def test_an_added_class_is_renamed_and_merged(visit, served):
+    served.label("dent", "rust", "dent", "Forest")
+    person = visit(served)
+    person.press("Escape")
+    expect(person.button("Rename or merge")).to_have_count(2)
+    for name in ("Dent", "dents", "rust"):
+        person.click("Rename or merge")
+        person.press(name, "Enter")
+        assert served.answers == [name, "rust", name, "Forest"]
 
 
-def label(page, name):
-    """By its key if the class has one, as a person would."""
-    key = page.get_by_role("group").get_by_title(name, exact=True).locator("kbd")
-    return press(page, key.text_content()) if key.count() else press(page, name, "Enter")
+def test_any_picture_enlarges(visit, served):
+    served.label("rust")
+    person = visit(served)
+    for place in ("#query", "#neighbours", ".card"):
+        picture = person.page.locator(f"{place} img").first
+        picture.click()
+        enlarged = person.page.locator("#zoom img")
+        expect(enlarged).to_have_attribute("alt", picture.get_attribute("alt"))
+        expect(enlarged).to_have_js_property("naturalWidth", 8)
+        assert enlarged.bounding_box()["height"] > 500
+        person.press("Escape")
+    person.press("Space")
+    expect(person.page.locator("#zoom")).to_be_visible()
+    assert served.answers == ["rust"]
 
 
-def answers(served):
-    return [answer["name"] for answer in served.get("state").json()["answers"]]
+def test_a_hundred_classes_and_a_comparison_fit_on_a_laptop(visit, make_field, serve):
+    field = make_field(known=[f"species {number}" for number in range(100)], new=[])
+    person = visit(serve(field, budget=4, images=False))
+    person.page.locator("#classes button").last.hover()
+    expect(person.page.locator("#comparison")).to_contain_text("species 99")
+    expect(person.page.locator(".card")).to_have_count(5)
+    for part in ("#query", "#comparison", ".card >> nth=4", "#name", "footer"):
+        expect(person.page.locator(part)).to_be_in_viewport(ratio=0.99)
+    person.press("ies 7")
+    assert person.cards == [f"species {number}" for number in (7, 70, 71, 72, 73)]
 
 
-@contextmanager
-def adapting(pool, model):
-    command = [sys.executable, "-m", "couq_dist.cli.main", "adapt", pool, "--model", model]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*command, "--budget", "12"], **pipes) as process:
-        try:
-            said = ""
-            while not (address := re.search(r"http://127\.0\.0\.1:\S+", said)):
-                said += (line := process.stderr.readline())
-                assert line, said
-            yield process, address[0]
-        finally:
-            process.kill()
-
-
-def test_a_person_labels_real_images_and_is_interrupted(page, shared_data, tmp_path):
-    known, new = ["AnnualCrop", "Forest", "SeaLake"], ["Industrial", "Residential"]
-    truth = {}
-    for name in known + new:
-        files = sorted((shared_data / "eurosat-5k" / name).iterdir())
-        parts = {"pool": files[:40], "test": files[40:60]}
-        parts[f"known/{name}"] = files[60:120] if name in known else []
-        for part, chosen in parts.items():
-            for file in chosen:
-                (tmp_path / part).mkdir(parents=True, exist_ok=True)
-                shutil.copy(file, tmp_path / part)
-                truth[file.name] = name
-    pool, model = tmp_path / "pool", tmp_path / "model"
-    couq_dist.fit(
-        Input(tmp_path / "known", Backbone(name="resnet18.a1_in1k", image_size=96)), model
+def test_the_result_can_be_corrected_and_extended_before_it_is_saved(visit, field, serve):
+    served = serve(field, budget=4)
+    while question := served.state["question"]:  # as someone who overlooks the highways
+        truth = field.truth[question["id"]]
+        served.label(None if truth == "Highway" else truth)
+        if truth == "River":
+            break
+    person = visit(served)
+    person.press("Control+Enter")
+    expect(person.page.locator("#old-classes")).to_contain_text("100.0% before, 100.0% after")
+    novel, rivers = (
+        person.page.locator("section", has_text=title).locator("img")
+        for title in ("Still novel", "River")
     )
-    assert {row["label"] for row in couq_dist.predict(pool, model)} <= set(known)
+    ids = [picture.get_attribute("alt") for picture in novel.all()]
+    highway = next(id for id in ids if field.truth[id] == "Highway")
+    expect(rivers).to_have_count(7)
 
-    with adapting(pool, model) as (process, first_address):
-        page.goto(first_address)
-        question = asked(page)
-        expect(page.locator("#candidates img")).to_have_count(6)
-        page.wait_for_load_state("networkidle")
-        widths = page.locator("#asking img").evaluate_all("all => all.map(i => i.naturalWidth)")
-        assert widths == [64] * (1 + 6 + 6 + len(known))
-        for _ in range(5):
-            question = label(page, truth[question])
-        page.reload()
-        assert asked(page) == question
-        process.kill()
-        process.wait()
-        press(page, "1")
-        expect(page.get_by_role("alert")).to_contain_text("answers are saved")
-
-    with adapting(pool, model) as (process, address):
-        assert address.split("/")[3] != first_address.split("/")[3]
-        page.goto(address)
-        assert asked(page) == question
-        expect(page.locator("#budget")).to_have_text("7 of 12 labels left")
-        while question:
-            question = label(page, truth[question])
-        page.keyboard.press("Enter")
-        expect(page.get_by_role("heading", level=1)).to_have_text("Version 2: 2 new classes")
-        expect(page.locator("section img")).to_have_count(50)
-        assert "Residential" in process.stdout.read()
-        assert process.wait() == 0
-
-    rows = couq_dist.predict(tmp_path / "test", model)
-    for name in known + new:
-        assert np.mean([row["label"] == name for row in rows if truth[row["id"]] == name]) >= 0.7
+    person.click(highway)
+    person.press("Highway", "Enter")
+    expect(person.button("Save and finish")).to_have_count(0)
+    person.click("Update the result")
+    expect(person.page.get_by_role("heading", level=1)).to_have_text("2 new classes")
+    served.label_truly()
+    person.page.reload()
+    person.look()
+    person.press("Control+Enter")
+    asked, used = person.click("Label 5 more"), sum(map(bool, served.answers))
+    while asked:
+        asked = person.press(field.truth[asked], "Enter")
+    person.press("Control+Enter")
+    assert not (field.model / "versions/2").exists()
+    person.click("Save and finish")
+    assert served.outcome.result().labels_used == used + 5 == 9
+    assert field.answers()[highway] == "Highway"
+    assert field.accuracy() > 0.95
 
 
-def test_keys_names_skip_and_undo(page, served):
-    page.goto(served.url)
-    first = asked(page)
-    second = press(page, "2")
-    assert press(page, "ArrowRight") not in (first, second)
-    assert answers(served) == ["Pasture", None]
-    assert press(page, "ArrowLeft") == second
-    assert press(page, "Control+z") == first
-    expect(page.locator("#budget")).to_have_text("12 of 12 labels left")
+@pytest.mark.parametrize("candidate", [False, True])
+def test_the_summary_is_frank_and_its_advice_works(visit, field, serve, couq, candidate):
+    field.model = field.model.rename(field.folder / "my model")
+    served = serve(field, candidate=candidate)
+    deleted = served.state["question"]["id"]
+    (field.folder / "images" / deleted).unlink()
+    person = visit(served)
+    expect(person.page.locator("#query")).to_contain_text("Deleted or unreadable")
+    person.press("rust", "Enter", "Control+Enter")
+    person.click("Save and finish early")
+    expect(person.page.locator("body")).to_contain_text("ended early")
+    expect(person.page.locator("body")).to_contain_text("Old classes, held out")
+    labelled = person.page.locator("figure:has(.mark)")
+    expect(labelled).to_have_text([f"{deleted} Deleted or unreadable labelled"])
 
-    press(page, "sea", "Enter")
-    press(page, "Sea", "ArrowDown", "Enter")
-    press(page, "Lake", "Enter")
-    press(page, "never mind", "Escape", "4")
-    page.click("#name")
-    press(page, "1 o’clock", "Enter")
-    assert answers(served) == ["Sea Lake", "Sea", "Lake", "Sea", "1 o’clock"]
-
-
-def test_a_near_duplicate_is_caught_and_can_be_insisted_on(page, served):
-    page.goto(served.url)
-    first = asked(page)
-    assert press(page, "Forrest", "Enter") == first
-    expect(page.get_by_role("dialog")).to_contain_text("Use “Forest”")
-    assert answers(served) == []
-    press(page, "Enter")
-    press(page, "Pastures", "Enter")
-    page.get_by_role("button", name="Add “Pastures”").click()
-    asked(page)
-    assert answers(served) == ["Forest", "Pastures"]
+    served.outcome.result()
+    assert couq(*shlex.split(person.page.text_content("code"))[1:])[0] == 0
+    assert ("rust" in {row["label"] for row in field.predictions()}) == candidate
 
 
-def test_every_class_of_many_has_a_key(page, make_field, serve):
-    served = serve(make_field(known=[f"class {letter}" for letter in "abcdefghijkl"], new=[]))
-    page.goto(served.url)
-    asked(page)
-    for keys in (["12"], ["1", "Enter"], ["0"], ["2"]):
-        press(page, *keys)
-    assert answers(served) == ["class l", "class a", "class j", "class b"]
+def test_the_next_adaptation_shows_no_guess_as_an_example(visit, field, serve):
+    served = serve(field, budget=4)
+    served.label_truly()
+    served.finish()
+    person = visit(serve(field, budget=5))
+    person.press("River")
+    shown = person.page.locator(".card img").evaluate_all("all => all.map(image => image.alt)")
+    assert set(shown) == {id for id, name in field.answers().items() if name == "River"} != set()
 
 
-def test_a_person_can_undo_the_last_answer_change_any_and_finish_early(page, field, serve):
-    served = serve(field, budget=2)
-    page.goto(served.url)
-    first = asked(page)
-    last = press(page, "2")
-    assert press(page, "1") is None
-    assert press(page, "ArrowLeft") == last
-    page.get_by_role("button", name="finish early").click()
-    page.get_by_role("button", name=first).click()
-    assert asked(page) == first
-    assert press(page, "3") == last
-    page.get_by_role("button", name="finish early").click()
-    page.get_by_role("button", name="Finish Enter").click()
-    assert served.outcome.result().labels_used == 1
-    assert field.answers() == {first: "Sea Lake"}
-
-
-def test_names_stay_text(page, make_field, serve):
+def test_names_stay_text(visit, make_field, serve):
     known, new = "<b>known</b> & co", "<i>new</i>\"'"
     field = make_field(known=[known, "plain"], new=[new], id_pattern='<u title="{}">.png')
-    served = serve(field)
-    page.goto(served.url)
-    question = asked(page)
-    while question:
-        expect(page.locator("b, i, u")).to_have_count(0)
-        question = label(page, field.truth[question])
-    for heading in ("That was the last question", "Version 2: 1 new class"):
-        expect(page.get_by_role("heading", level=1)).to_have_text(heading)
-        expect(page.locator("section strong:visible").first).to_have_text(new)
-        expect(page.locator("b, i, u")).to_have_count(0)
-        page.keyboard.press("Enter")
+    served = serve(field, budget=4)
+    person = visit(served)
+    markup = person.page.locator("b, i, u")
+    asked = person.press("<b>", "Enter")
+    expect(markup).to_have_count(0)
+    person.press("Escape", "Escape")
+    while asked:
+        asked = person.press(field.truth[asked], "Enter")
+        expect(markup).to_have_count(0)
+    for onward in ("See the result", "Save and finish"):
+        person.click(onward)
+        expect(person.page.locator("section strong").filter(has_text=new)).to_have_count(1)
+        expect(markup).to_have_count(0)
     assert served.outcome.result().classes[0].name == new

@@ -19,10 +19,10 @@ def test_nothing_is_served_or_changed_without_the_token(served):
     state = served.get("state").json()
     root = served.url.rsplit("/", 2)[0]
     for prefix in ("", "/wrong", "/é", urlsplit(served.url).path[:-2]):
-        for path in ("", "state", "page.js", state["question"]["image"]):
+        for path in ("", "run", "state", "page.js", state["question"]["image"]):
             assert served.session.get(f"{root}{prefix}/{path}").status_code == 403
-        for path in ("answer", "undo", "finish"):
-            move = {"turn": state["turn"], "row": state["question"]["row"], "name": "Forest"}
+        for path in ("answer", "undo", "redo", "more", "suggestions", "result", "finish"):
+            move = {"turn": state["turn"], "rows": [state["question"]["row"]], "name": "Forest"}
             assert served.session.post(f"{root}{prefix}/{path}", json=move).status_code == 403
     assert served.get("state").json() == state
 
@@ -42,8 +42,8 @@ def test_it_serves_the_images_that_it_shows_and_no_others(served):
     for sample in shown:
         image = Image.open(io.BytesIO(served.get(sample["image"]).content))
         assert image.getpixel((0, 0))[0] == pytest.approx(ids.index(sample["id"]), abs=1)
-    names = {f"images/pool-{row}-{size}" for row in range(0, 200, 5) for size in (256, 1280)}
-    names |= {f"images/{ids[0]}", "images/..%2Fpool.npz", "summary.html", "..%2Fpage.py"}
+    names = {f"images/pool-{row}" for row in range(0, 200, 5)}
+    names |= {f"images/{ids[0]}", "images/..%2Fpool.npz", "sheet.html", "none.js", "..%2Fpage.py"}
     for name in names - {sample["image"] for sample in shown}:
         assert served.get(name).status_code == 404
 
@@ -56,29 +56,38 @@ def test_neighbours_are_the_nearest_by_cosine(served):
     assert [sample["id"] for sample in question["neighbours"]] == [ids[row] for row in nearest]
 
 
-def test_a_stale_or_malformed_move_answers_nothing(served):
-    state = served.get("state").json()
-    move = {"turn": state["turn"], "row": state["question"]["row"]}
-    assert served.post("undo", **move).status_code == 409
+def test_a_stale_or_malformed_move_changes_nothing(served):
+    question = served.state["question"]
+    move = {"turn": 0, "rows": [question["row"]]}
+    for impossible in ("undo", "redo", "finish", "answer"):
+        assert served.post(impossible).status_code == 409
+    for unseen in (question["row"] + 1, -1, 10**6):
+        assert served.post("answer", rows=[unseen], name="Forest").status_code == 409
     assert served.post("answer", **move, name=["Forest"]).status_code == 400
     assert served.post("answer", **move, name="Forest").ok
     assert served.post("answer", **move, name="Pasture").status_code == 409
-    assert [answer["name"] for answer in served.get("state").json()["answers"]] == ["Forest"]
+    assert served.answers == ["Forest"]
 
 
-def test_the_likeliest_class_has_a_name_even_in_a_model_with_groups(field, serve):
+def test_only_a_result_of_the_current_answers_is_saved(served):
+    served.post("result")
+    served.label("Forest")
+    assert served.post("finish").status_code == 409
+
+
+def test_only_named_classes_are_suggested_by_a_model_with_groups(field, serve):
     couq_dist.adapt(field.pool, field.model, 0)
-    state = serve(field).get("state").json()
-    assert state["question"]["likeliest"] in {known["name"] for known in state["classes"]}
+    probabilities = dict(serve(field).state["question"]["probabilities"])
+    assert probabilities.keys() == {"Forest", "Sea Lake", "Pasture"}
+    assert sum(probabilities.values()) == pytest.approx(1, abs=0.01)
 
 
 def test_a_failure_to_save_an_answer_ends_the_run_and_is_shown(served, monkeypatch):
     def fail(*_):
         raise OSError("No space left on device")
 
-    state = served.get("state").json()
     monkeypatch.setattr(Location, "write", fail)
-    response = served.post("answer", turn=state["turn"], row=state["question"]["row"], name="a")
+    response = served.post("answer", rows=[served.state["question"]["row"]], name="Forest")
     assert (response.status_code, "No space left" in response.text) == (500, True)
     assert isinstance(served.outcome.exception(), OSError)
 

@@ -1,8 +1,6 @@
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
-from couq_dist.deploy.labelling.names import keys_for, near_duplicates, same_spelling
+from couq_dist.data.names import near_duplicates, same_spelling
 
 
 @pytest.mark.parametrize(
@@ -52,14 +50,3 @@ def test_typos_are_near_but_not_the_same(typed, known):
 )
 def test_distinct_names_stay_apart(typed, known):
     assert near_duplicates(typed, [known]) == []
-
-
-def test_keys_follow_the_keyboard_and_a_number_is_its_own_key():
-    assert "".join(keys_for(list("abcdefghijk"))) == "123456789011"
-    assert keys_for(["cat", "1", "0"]) == ["2", "1", "0"]
-
-
-@settings(derandomize=True, max_examples=50, deadline=None)
-@given(st.lists(st.text("01ab", min_size=1, max_size=3), unique=True, max_size=30))
-def test_no_two_classes_share_a_key(names):
-    assert len(set(keys_for(names))) == len(names)
