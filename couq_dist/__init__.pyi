@@ -14,9 +14,11 @@ from .deploy.fit import fit as fit
 from .deploy.inputs import Input as Input
 from .deploy.predict import predict as predict
 from .deploy.predict import write_predictions as write_predictions
+from .deploy.predictor import Predictor as Predictor
 from .deploy.restore import list_versions as list_versions
 from .deploy.restore import prune as prune
 from .deploy.restore import restore as restore
+from .engine.cluster.startup import ray_session as ray_session
 from .engine.extraction import extract as extract
 from .engine.jobs.client import Cluster as Cluster
 from .engine.sweep import plan_sweep as plan_sweep

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from torchvision.transforms import InterpolationMode, Resize
 from torchvision.transforms.v2 import functional
 
 from couq_dist.data.backbone import Transform
-from couq_dist.data.decoding import UnreadableImage, decode
+from couq_dist.data.decoding import UnreadableImage, decode, from_memory
 from couq_dist.data.images import Encoded
 from couq_dist.errors import UserError
 from couq_dist.io.keys import digest
@@ -22,6 +22,8 @@ from couq_dist.io.keys import digest
 # A fourth, unused channel is how Pillow holds RGB and how torch resizes it, so nothing is repacked.
 CHANNELS = 4
 _PIXELS_TO_SPARE = 4  # along each side, for the resize to average
+
+Picture = bytes | Image.Image | NDArray[Any]
 
 
 class Outcome(NamedTuple):
@@ -57,13 +59,17 @@ class Cropper:
             data = _read(content) if isinstance(content, str) else content
             problem = None
             try:
-                self._crop(decode(data, name, self._least_side, self._white_level), crop)
+                self.write(crop, data, name)
             except UnreadableImage as error:
                 problem = str(error)
             outcomes.append(Outcome(digest(data), problem))
         return outcomes
 
-    def _crop(self, image: Image.Image, crop: NDArray[np.uint8]) -> None:
+    def write(self, crop: NDArray[np.uint8], picture: Picture, name: str) -> None:
+        if isinstance(picture, bytes):
+            image = decode(picture, name, self._least_side, self._white_level)
+        else:
+            image = from_memory(picture, self._white_level)
         if self._resize is None:
             crop[..., :3] = self._by_timm(image).permute(1, 2, 0).numpy()
             return
