@@ -1,6 +1,8 @@
 """`couq extract` against timm under a DataLoader, each as a whole process, and its memory."""
 
 import argparse
+import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -26,19 +28,35 @@ def extract_command(images: Path, scratch: Path, *options: str) -> list[str]:
     return [*command, "--output", output, "--feature-store", store, "--device", "cpu", *options]
 
 
-def timed(command: list[str]) -> float:
-    return best_of(lambda: subprocess.run(command, check=True, capture_output=True), 1)
+def timed(command: list[str]) -> tuple[float, float]:
+    """Seconds on the clock, and of the processor."""
+
+    def used() -> float:
+        return sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+
+    before = used()
+    seconds = best_of(lambda: subprocess.run(command, check=True, capture_output=True), 1)
+    return seconds, used() - before
+
+
+def limit_to_avx2(scratch: Path) -> None:
+    """For the processes that this one starts from now on."""
+    source, library = Path(__file__).with_name("avx2_only.c"), scratch / "avx2_only.so"
+    subprocess.run(["cc", "-shared", "-fPIC", source, "-o", library], check=True)
+    os.environ["LD_PRELOAD"] = str(library)
 
 
 def compare(images: Path, scratch: Path, backbone: str, precisions: Sequence[str]) -> None:
     saved = str(scratch / "peer.npy")
-    peer = timed([sys.executable, "-m", "benchmarks.extraction_peer", str(images), backbone, saved])
+    by_timm = [sys.executable, "-m", "benchmarks.extraction_peer", str(images), backbone, saved]
+    peer, peer_cpu = timed(by_timm)
     for precision in precisions:
         options = "--backbone", backbone, "--precision", precision
-        seconds = timed(extract_command(images, scratch, *options))
+        seconds, cpu = timed(extract_command(images, scratch, *options))
         ours = load_features(scratch / "ours.parquet", store=scratch).vectors
         name = f"extract {len(ours):,} {images.name}, {backbone.split('_')[0]}, {precision}"
-        report(name, seconds, peer, f"cosine ≥ {least_cosine(ours, np.load(saved)):.5f}")
+        cosine = least_cosine(ours, np.load(saved))
+        report(name, seconds, peer, f"{peer_cpu / cpu:.2f}× in CPU time, cosine ≥ {cosine:.5f}")
 
 
 def peak_memory(command: list[str]) -> tuple[float, float]:
@@ -74,6 +92,9 @@ def main(arguments: Sequence[str] = ()) -> None:
     parser.add_argument("--backbone", default=VIT)
     parser.add_argument("--images", type=Path, help="a folder of .jpg files, not generated ones")
     parser.add_argument("--count", type=int, default=5000, help="how many small images to generate")
+    parser.add_argument("--avx2", action="store_true", help="as on a processor without AVX-512")
+    precisions = ["float32", "bfloat16", "int8"]
+    parser.add_argument("--precisions", nargs="+", choices=precisions, default=precisions)
     cases = ["small", "resnet", "photographs", "memory"]
     parser.add_argument("--only", nargs="+", choices=cases, default=cases)
     options = parser.parse_args(arguments)
@@ -85,10 +106,12 @@ def main(arguments: Sequence[str] = ()) -> None:
 
             extraction_gpu.run(scratch, options.backbone)
             return
+        if options.avx2:
+            limit_to_avx2(scratch)
         if (images := options.images) is None:
             write_jpegs(images := scratch / "64-pixel images", options.count, (64, 64))
         if "small" in options.only:
-            compare(images, scratch, options.backbone, ["float32", "bfloat16", "int8"])
+            compare(images, scratch, options.backbone, options.precisions)
         if "resnet" in options.only:
             compare(images, scratch, RESNET, ["float32"])
         if "photographs" in options.only:
