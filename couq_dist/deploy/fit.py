@@ -14,6 +14,7 @@ from couq_dist.deploy.labelled import Splits, read_labelled
 from couq_dist.deploy.ledger import Ledger
 from couq_dist.deploy.limits import check_width
 from couq_dist.deploy.model import Model
+from couq_dist.deploy.multi_block import report_multi_block
 from couq_dist.deploy.suspects import Suspect, find_suspects, suspects_file
 from couq_dist.deploy.transaction import changing, check_usable
 from couq_dist.deploy.versions import ModelFolder, Version
@@ -76,6 +77,7 @@ def fit(
             "what is unlike it. If there should be more, check its folders or its label column."
         )
     report_test_split(fitted, splits)
+    report_multi_block(fitted)
 
     with changing(model, create=True) as transaction:
         _say_what_is_left_behind(transaction.folder, fitted.classes)

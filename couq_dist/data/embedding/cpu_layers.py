@@ -2,6 +2,7 @@
 
 import platform
 from collections.abc import Callable
+from typing import TypeGuard
 
 import torch
 from timm.layers.attention import Attention
@@ -78,17 +79,15 @@ class ClassTokenAttention(nn.Module):
         self.value, self.value_bias = nn.Buffer(weights[2].mT), nn.Buffer(biases[2])
         self.proj = attention.proj
 
-    @staticmethod
-    def suits(attention: nn.Module) -> bool:
-        acting = {
-            name
-            for name, layer in attention.named_children()
-            if not isinstance(layer, nn.Identity | nn.Dropout)
-        }
-        return type(attention) is Attention and acting == {"qkv", "proj"}
-
     def forward(self, tokens: Tensor) -> Tensor:
         probes = (tokens[:, 0] @ self.query + self.query_bias) @ self.key  # (heads, n, width)
         pooled = (probes.transpose(0, 1) @ tokens.mT).softmax(-1) @ tokens  # (n, heads, width)
         values = pooled.transpose(0, 1) @ self.value + self.value_bias
         return self.proj(values.transpose(0, 1).flatten(1))[:, None]
+
+
+def is_plain_attention(layer: nn.Module) -> TypeGuard[Attention]:
+    """Without the norms and gates that some families add."""
+    idle = nn.Identity | nn.Dropout
+    acting = {name for name, child in layer.named_children() if not isinstance(child, idle)}
+    return type(layer) is Attention and acting == {"qkv", "proj"}

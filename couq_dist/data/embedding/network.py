@@ -1,12 +1,14 @@
 """A backbone rearranged for inference: the same function, from 8-bit crops, with less work."""
 
+from typing import Any
+
 import torch
 from timm.models.vision_transformer import Block, VisionTransformer
 from torch import Tensor, nn
 from torch.nn import functional
 
 from couq_dist.data.backbone import Recipe
-from couq_dist.data.embedding.cpu_layers import ClassTokenAttention
+from couq_dist.data.embedding.cpu_layers import ClassTokenAttention, is_plain_attention
 from couq_dist.data.embedding.models import load_model
 from couq_dist.data.embedding.pixels import Normalise
 from couq_dist.errors import UserError
@@ -39,7 +41,7 @@ class MultiBlock(nn.Module):
                 f"Backbone {title!r}: `multi_block` is for vision transformers with a class "
                 "token. Leave it out, or choose another backbone."
             )
-        self.model = model
+        self.model: Any = model  # timm's annotation does not follow its options
         self._blocks = [len(model.blocks) * quarters // 4 - 1 for quarters in (1, 2, 3)]
 
     def forward(self, images: Tensor) -> Tensor:
@@ -60,7 +62,7 @@ def build_network(recipe: Recipe, device: str) -> nn.Module:
         and type(model.blocks[-1]) is Block
     ):
         last = model.blocks[-1]
-        if device == "cpu" and ClassTokenAttention.suits(last.attn):
+        if device == "cpu" and is_plain_attention(last.attn):
             last.attn = ClassTokenAttention(last.attn)
         model.blocks[-1] = ClassTokenBlock(last)
     if recipe.backbone.multi_block:
