@@ -38,11 +38,11 @@ class WholeModel(nn.Module):
         super().__init__()
         self.backbone: nn.Module = nn.Identity()
         self._outputs, self._novelty = traceable(model.learner, model.method.name)
-        self._temperature, self._threshold = float(model.calibration.temperature), threshold
+        self._logits, self._threshold = model.calibration.logits, threshold
 
     def forward(self, samples: Tensor) -> Outputs:
         features = self.backbone(samples)
-        probabilities = (self._outputs(features) / self._temperature).softmax(1)
+        probabilities = self._logits(self._outputs(features)).softmax(1)
         (confidence, label), novelty = probabilities.max(1), self._novelty(features)
         return Outputs(label, confidence, novelty, novelty > self._threshold, probabilities)
 
