@@ -2,6 +2,8 @@ from .data.backbone import Backbone as Backbone
 from .data.features import Features as Features
 from .data.loading import load_features as load_features
 from .data.source import Source as Source
+from .data.upkeep import cache_contents as cache_contents
+from .data.upkeep import prune_cache as prune_cache
 from .deploy.adapt import Waiting as Waiting
 from .deploy.adapt import adapt as adapt
 from .deploy.add import add as add

@@ -9,6 +9,7 @@ from typing import Annotated, Any
 import typer
 
 from couq_dist.cli.adapt import adapt
+from couq_dist.cli.cache import cache
 from couq_dist.cli.classes import classes
 from couq_dist.cli.evaluate import evaluate
 from couq_dist.cli.export import export
@@ -25,7 +26,7 @@ from couq_dist.data.embedding.allocator import keep_freed_memory
 from couq_dist.errors import UserError
 
 _PANELS: dict[str, list[Any]] = {
-    "Experiments": [sweep, extract, results, report],
+    "Experiments": [sweep, extract, results, report, cache],
     "On a cluster": [submit, jobs, follow, stop],
     "On your own data": [fit, predict, adapt, add, evaluate, classes, export, restore, prune],
 }

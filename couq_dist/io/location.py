@@ -39,7 +39,9 @@ _CREDENTIALS = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or GOOGLE_APPLICATI
 _NO_ROOM = {errno.ENOSPC, errno.EDQUOT, errno.EFBIG}
 # Seconds before each further try of a request, beyond the quick ones of the S3 client itself.
 _BACKOFF = (0.5, 2.0, 4.0)
-_REFUSAL = re.compile(r"ACCESS_DENIED|NO_SUCH_BUCKET|INVALID_|SIGNATURE_|status 4(?!08|29)\d\d")
+_REFUSAL = re.compile(
+    r"ACCESS_DENIED|NO_SUCH_BUCKET|INVALID_|SIGNATURE_|status (?!408|429)[34]\d\d"
+)
 
 T = TypeVar("T")
 

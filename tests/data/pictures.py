@@ -1,6 +1,8 @@
 """Small images and a backbone that needs no network."""
 
 import io
+import tarfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -26,6 +28,28 @@ def write_tree(root, names):
         path.parent.mkdir(parents=True, exist_ok=True)
         picture(seed).save(path)
     return root
+
+
+def lay_out(root, names, texts=()):
+    """Empty files, for what opens no image, and `texts` by their names."""
+    for name, text in {**dict.fromkeys(names.split(), ""), **dict(texts)}.items():
+        Path(root, name).parent.mkdir(parents=True, exist_ok=True)
+        Path(root, name).write_bytes(text if isinstance(text, bytes) else text.encode())
+    return root
+
+
+def archive(path, members):
+    path.parent.mkdir(exist_ok=True)
+    if path.suffix == ".zip":
+        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as zipped:
+            for name, content in members.items():
+                zipped.writestr(name, content)
+        return path
+    with tarfile.open(path, "w:gz" if path.suffix == ".gz" else "w") as tar:
+        for name, content in members.items():
+            (member := tarfile.TarInfo(name)).size = len(content)
+            tar.addfile(member, io.BytesIO(content))
+    return path
 
 
 def random_backbone(folder, name="test_resnet", seed=0, **fields):

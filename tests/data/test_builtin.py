@@ -1,6 +1,7 @@
 """Data sets by name, on small trees in their real layouts. No test downloads anything."""
 
 import pickle
+from types import SimpleNamespace
 from urllib.error import URLError
 
 import numpy as np
@@ -14,7 +15,7 @@ from couq_dist.data.loading import open_features
 from couq_dist.data.source import Source
 from couq_dist.data.sources import class_lists
 from couq_dist.errors import UserError
-from tests.data.pictures import picture, write_tree
+from tests.data.pictures import archive, picture, write_tree
 
 
 @pytest.fixture(autouse=True)
@@ -106,6 +107,23 @@ def test_plants_are_twenty_species_spread_over_the_kingdom(tmp_path, labels_of):
     source = Source(builtin="plants", path=str(tmp_path))
     assert list(labels_of(source).values()) == [f"Rosa s{n}" for n in range(2, 41, 2)]
     assert list(labels_of(Source.of(source, classes=("Rosa s3",))).values()) == ["Rosa s3"]
+
+
+def test_plants_check_for_room_and_keep_only_their_species(tmp_path, labels_of, monkeypatch):
+    def download(url, folder, name, md5):
+        members = {f"train/{n:05d}_Plantae_P_C_O_F_Rosa_s{n}/a.jpg": b"%d" % n for n in range(40)}
+        archive(folder / name, members)
+
+    monkeypatch.setattr(datasets.utils, "download_url", download)
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=200e9))
+    source = Source(builtin="plants", path=str(tmp_path))
+    with pytest.raises(UserError, match=r"needs about 242.4 GB .* 200.0 GB free"):
+        labels_of(source)
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=250e9))
+    for _ in range(2):
+        assert list(labels_of(source).values()) == [f"Rosa s{n}" for n in range(1, 40, 2)]
+    assert len([*tmp_path.rglob("*.jpg"), *tmp_path.rglob("*.gz")]) == 20
+    assert list(labels_of(Source.of(source, classes=("Rosa s2",))).values()) == ["Rosa s2"]
 
 
 def test_imagenet21k_ood_needs_a_copy_with_its_synsets(tmp_path, labels_of):

@@ -1,11 +1,7 @@
 """Which folders are classes, and the files among images that label them."""
 
-import io
 import json
 import pickle
-import tarfile
-import zipfile
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,15 +11,7 @@ from couq_dist.data.loading import open_features
 from couq_dist.data.source import Source
 from couq_dist.data.sources.paths import open_path
 from couq_dist.errors import UserError
-from tests.data.pictures import encoded, picture, write_tree
-
-
-def lay_out(root, names, texts=()):
-    """Nothing here opens an image, so they may be empty."""
-    for name, text in {**dict.fromkeys(names.split(), ""), **dict(texts)}.items():
-        Path(root, name).parent.mkdir(parents=True, exist_ok=True)
-        Path(root, name).write_bytes(text if isinstance(text, bytes) else text.encode())
-    return root
+from tests.data.pictures import archive, encoded, lay_out, picture, write_tree
 
 
 def read(source, **fields):
@@ -201,20 +189,6 @@ def test_a_competitions_sheet_labels_its_own_split(tmp_path):
     sheets = {"train.csv": "id,label\n1,cat\n2,dog\n", "sample_submission.csv": "id,label\n3,cat\n"}
     lay_out(tmp_path, "test/1.png test/3.png train/1.png train/2.png", sheets)
     assert read(tmp_path) == "test:- test:- train:cat train:dog"
-
-
-def archive(path, members):
-    path.parent.mkdir(exist_ok=True)
-    if path.suffix == ".zip":
-        with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as zipped:
-            for name, content in members.items():
-                zipped.writestr(name, content)
-        return path
-    with tarfile.open(path, "w:gz" if path.suffix == ".gz" else "w") as tar:
-        for name, content in members.items():
-            (member := tarfile.TarInfo(name)).size = len(content)
-            tar.addfile(member, io.BytesIO(content))
-    return path
 
 
 @pytest.mark.parametrize("name", ["pets.zip", "pets.tar", "pets.tar.gz"])

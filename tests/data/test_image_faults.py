@@ -12,6 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import ExifTags, Image
 
+import couq_dist
 from couq_dist.data import decoding
 from couq_dist.data.decoding import UnreadableImage, decode
 from couq_dist.errors import UserError
@@ -121,6 +122,61 @@ def test_deep_images_are_scaled_by_their_full_range(content):
 def test_deep_images_that_the_rule_would_ruin_are_refused(content, reason):
     with pytest.raises(UnreadableImage, match=reason):
         decode(content)
+
+
+TWELVE_BITS = np.rint(4095 * RAMP).astype(np.uint16)
+TINTED = np.stack([TWELVE_BITS, TWELVE_BITS // 2, TWELVE_BITS.T], axis=-1)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        png(16, 16, 16, 2, [row.astype(">u2").tobytes() for row in TINTED]),
+        tiff(TINTED, photometric="rgb"),
+        tiff(TINTED, photometric="rgb", byteorder=">"),
+        tiff(TINTED, photometric="rgb", compression="zlib", predictor=True),
+    ],
+    ids=["png", "tiff", "big-endian", "compressed"],
+)
+def test_colour_keeps_its_low_bits_under_a_white_level(content):
+    np.testing.assert_array_equal(decode(content, white_level=4095), np.rint(TINTED / 4095 * 255))
+
+
+def write_deep(folder, peaks, hot=()):
+    folder.mkdir()
+    for number, peak in enumerate(peaks):
+        values = np.rint(peak * RAMP).astype(np.uint16)
+        values[0, :2] = 65535 if number in hot else 0
+        Image.fromarray(values).save(folder / f"{number}.png")
+    return folder
+
+
+def test_a_set_has_one_scale_that_hot_pixels_do_not_move(tmp_path, load, tiny):
+    features = load(write_deep(tmp_path / "deep", [4095, 2000, 100], hot=[0, 1]))
+    assert features.recipe.backbone.white_level == 4095 and not features.unreadable
+    (tmp_path / "narrow").mkdir()
+    for file in (tmp_path / "deep").iterdir():
+        values = np.rint(np.asarray(Image.open(file)).clip(max=4095) / 4095 * 255)
+        Image.fromarray(values.astype(np.uint8)).save(tmp_path / "narrow" / file.name)
+    narrow = load(tmp_path / "narrow")
+    np.testing.assert_array_equal(features.vectors, narrow.vectors)
+    assert features.recipe.key != narrow.recipe.key
+    assert load(write_deep(tmp_path / "full", [65535, 30000])).recipe.key == narrow.recipe.key
+
+
+def test_a_model_reads_a_dark_batch_on_its_own_scale(tmp_path, tiny):
+    (tmp_path / "train").mkdir()
+    write_deep(tmp_path / "train/bright", [4000, 3900, 3800])
+    dark = write_deep(tmp_path / "train/dark", [900, 950, 1000])
+    couq_dist.fit(couq_dist.Input(tmp_path / "train", tiny), tmp_path / "model")
+    assert [row["label"] for row in couq_dist.predict(dark, tmp_path / "model")] == ["dark"] * 3
+
+
+def test_images_with_no_scale_in_common_need_a_white_level(tmp_path, load, tiny):
+    folder = write_deep(tmp_path / "mixed", [65535, 3000, 2000])
+    with pytest.raises(UserError, match=r"'0.png' reaches .*--white-level"):
+        load(folder)
+    assert len(load(folder, backbone=tiny.model_copy(update={"white_level": 4095})).ids) == 3
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.uint16])

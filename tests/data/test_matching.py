@@ -8,7 +8,7 @@ from couq_dist.data.source import Source
 from couq_dist.data.sources.paths import open_path
 from couq_dist.deploy.labelling.label_file import LabelFiles
 from couq_dist.errors import UserError
-from tests.data.test_folders import lay_out
+from tests.data.pictures import lay_out
 
 FILES = ["shots/one/é1.png", "shots/two/b.2.png"]
 

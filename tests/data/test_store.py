@@ -1,6 +1,8 @@
 """Finished work is never repeated, and stale work is never reused."""
 
+import errno
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -8,12 +10,15 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from typer.testing import CliRunner
 
+from couq_dist.cli.main import app
 from couq_dist.data import embedding_cache
 from couq_dist.data.digests import DigestMemo
+from couq_dist.data.embedding_cache import Embedded, EmbeddingCache
 from couq_dist.data.loading import embed_missing, load_features, open_features
 from couq_dist.errors import UserError
-from couq_dist.io import files
+from couq_dist.io import files, parquet
 from couq_dist.io.location import Location
 from tests.data.pictures import picture, random_backbone, write_tree
 
@@ -156,3 +161,127 @@ def test_a_samples_picture_is_found_by_its_id_alone(images, opened):
     features = opened(images)
     np.testing.assert_array_equal(features.image(NAMES[2]), picture(2))
     assert features.image(f"../images/{NAMES[2]}") is None
+
+
+def halved(content):
+    return content[: len(content) // 2]
+
+
+def flipped(content):
+    """Within the last column's values, so that a shard's digests still read well."""
+    place = len(content) // 2
+    return content[:place] + bytes([content[place] ^ 255]) + content[place + 1 :]
+
+
+@pytest.mark.parametrize("damage", [lambda content: b"", halved, flipped])
+def test_damage_anywhere_in_the_store_is_dropped_and_redone(
+    tmp_path, images, opened, settled, damage
+):
+    (images / "a/empty.png").touch()
+    before = embedded(opened(images))
+    stored = [file for file in (tmp_path / "store").rglob("*") if file.is_file()]
+    assert len({file.relative_to(tmp_path).parts[1] for file in stored}) == 4
+    for file in stored:
+        file.write_bytes(damage(file.read_bytes()))
+    after = embedded(opened(images))
+    assert (after.key, list(after.unreadable)) == (before.key, ["a/empty.png"])
+    np.testing.assert_array_equal(after.vectors, before.vectors)
+    assert opened(images).missing == 0
+
+
+def fill_the_disk(monkeypatch):
+    def refuse(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(os, "fsync", refuse)
+
+
+def test_a_store_that_cannot_be_written_stops_nothing(
+    tmp_path, images, opened, load, settled, monkeypatch, caplog
+):
+    expected = load(images)
+    (tmp_path / "store").write_text("a file, in which nothing can be made")
+    np.testing.assert_array_equal(embedded(opened(images)).vectors, expected.vectors)
+    (tmp_path / "store").unlink()
+    fill_the_disk(monkeypatch)
+    np.testing.assert_array_equal(embedded(opened(images)).vectors, expected.vectors)
+    assert caplog.text.count("serve this run only") == 2
+
+
+def test_a_full_disk_is_one_message_and_keeps_the_earlier_output(
+    tmp_path, images, opened, monkeypatch
+):
+    embedded(features := opened(images))
+    features.write(table := tmp_path / "out/table.parquet")
+    before = table.read_bytes()
+    fill_the_disk(monkeypatch)
+    with pytest.raises(UserError, match=r"Cannot write .*table.parquet: No space left.*Make room"):
+        features.write(table)
+    assert [*table.parent.iterdir()] == [table] and table.read_bytes() == before
+
+
+def test_interrupted_hashing_keeps_its_work(tmp_path, images, settled):
+    seen, memo = [], DigestMemo(Location.of(tmp_path / "memo"))
+
+    def compute(file):
+        seen.append(file.name)
+        if len(seen) == 5:
+            raise KeyboardInterrupt
+        return b"digest"
+
+    with pytest.raises(KeyboardInterrupt):
+        memo.of_each(Location.of(images), NAMES, compute)
+    assert memo.of_each(Location.of(images), NAMES, compute) == [b"digest"] * 6
+    assert len(seen) == 7
+
+
+VECTORS = np.random.default_rng(0).normal(size=(400, 4)).astype(np.float32)
+DIGESTS = [number.to_bytes(16, "little") for number in range(400)]  # which end in zeros
+
+
+@pytest.fixture
+def cache(tmp_path):
+    """Forty shards of ten rows, and a later one that disagrees with the first."""
+    cache = EmbeddingCache(Location.of(tmp_path / "kept"), Location.of(tmp_path / "failed"))
+    for start in range(0, 400, 10):
+        cache.keep([Embedded(DIGESTS[start : start + 10], VECTORS[start : start + 10], {})])
+    cache.keep([Embedded(DIGESTS[:10], -VECTORS[:10], {})])
+    return cache
+
+
+def test_any_order_reads_each_shard_once(cache, monkeypatch):
+    order = np.random.default_rng(0).integers(0, 400, 500)
+    found = cache.find([DIGESTS[row] for row in order])
+    read, reads = parquet.read_versioned, []
+    monkeypatch.setattr(parquet, "read_versioned", lambda *a: reads.append(a) or read(*a))
+    monkeypatch.setattr(embedding_cache, "_BLOCK_BYTES", 16 * 30)
+    blocks = list(found.blocks(pytest.fail))
+    np.testing.assert_array_equal(np.concatenate(blocks), VECTORS[order])
+    assert max(map(len, blocks)) == 30 and len(reads) == 40 + 1  # and one for the width
+
+
+def test_merging_changes_no_answer_and_disturbs_no_reader(tmp_path, cache):
+    earlier = cache.find(DIGESTS)
+    (tmp_path / "kept/notes.parquet").write_text("the user's")
+    cache.compact()
+    assert len([*(tmp_path / "kept").iterdir()]) == 2
+    for found in (earlier, cache.find(DIGESTS)):
+        np.testing.assert_array_equal(found.gather(pytest.fail), VECTORS)
+
+
+def test_the_cache_command_shows_and_removes_only_what_is_ours(tmp_path, images, opened, tiny):
+    def run(*options):
+        return CliRunner().invoke(app, ["cache", "--feature-store", str(store), *options])
+
+    store, larger = tmp_path / "store", tiny.model_copy(update={"image_size": 48})
+    keys = [embedded(opened(images, backbone)).recipe.key for backbone in (tiny, larger)]
+    theirs = [store / "notes.txt", store / "embeddings" / keys[0] / "mine.parquet"]
+    for file in theirs:
+        file.write_text("the user's")
+    assert re.search(f"{keys[1]} +test_resnet, 48 px, float32", run().stdout)
+    assert isinstance(run("--remove", "test_resnt").exception, UserError)
+    run("--older-than", "1")
+    run("--remove", keys[0])
+    assert (opened(images).missing, opened(images, larger).missing) == (6, 0)
+    run("--remove", "all")
+    assert sorted(file for file in store.rglob("*") if file.is_file()) == sorted(theirs)

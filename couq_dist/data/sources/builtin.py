@@ -1,35 +1,32 @@
 """Data sets by name. torchvision only downloads them: its loaders take no subset of folders."""
 
 import io
-import logging
-import shutil
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from contextvars import ContextVar
 from dataclasses import replace
-from pathlib import Path
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from filelock import FileLock
 from PIL import Image
 
-from couq_dist.data import decoding
+from couq_dist.data import cache_files, decoding
 from couq_dist.data.images import ImageSet, image_files
 from couq_dist.data.source import Source
 from couq_dist.data.sources import class_lists
+from couq_dist.data.sources.downloads import Download
+from couq_dist.data.sources.downloads import may_download as may_download
 from couq_dist.data.sources.shards import open_shards, shards_among
 from couq_dist.data.sources.tables import Table
 from couq_dist.data.store import cache_folder
-from couq_dist.errors import UserError
+from couq_dist.errors import UserError, suggest
 from couq_dist.io import files, parquet
+from couq_dist.io.keys import content_key
 from couq_dist.io.location import Location
-
-logger = logging.getLogger(__name__)
 
 PLANT_SPECIES = 20
 
-may_download = ContextVar("may_download", default=True)
+_CIFAR100 = Download("CIFAR100", 170e6)
 
 
 def open_builtin(source: Source, store: Location) -> ImageSet | Table:
@@ -47,7 +44,7 @@ def open_builtin(source: Source, store: Location) -> ImageSet | Table:
 
 def _digits(source: Source, root: Location, prepared: Location) -> ImageSet | Table:
     file = prepared / "digits.parquet"
-    if not file.exists():
+    if not _is_sound(file):
         from sklearn.datasets import load_digits
 
         digits = load_digits()
@@ -63,10 +60,8 @@ def _cifar100(source: Source, root: Location, prepared: Location) -> ImageSet | 
         return open_shards(root, shards, source, source.origin)
     names = ["cifar100-train.parquet", "cifar100-test.parquet"]
     for name in names:
-        if not (prepared / name).exists():
-            split = _download(
-                "CIFAR100", _local(root, "CIFAR-100"), "170 MB", train="train" in name
-            )
+        if not _is_sound(prepared / name):
+            split = _CIFAR100.loaded(_CIFAR100.local(root), train="train" in name)
             fine = [split.classes[target] for target in split.targets]
             coarse = [class_lists.CIFAR100_SUPERCLASS[label] for label in fine]
             _write_images(prepared / name, split.data, {"fine_label": fine, "coarse_label": coarse})
@@ -77,14 +72,14 @@ def _eurosat(source: Source, root: Location, prepared: Location) -> ImageSet:
     if source.path and (root / "AnnualCrop").exists():
         folder = root
     else:
-        folder = _downloaded(root, "eurosat/2750", "EuroSAT", "90 MB")
+        folder = Download("EuroSAT", 90e6).unpacked(root, "eurosat/2750")
     return _class_folders(folder, {child.name: child.name for child in folder.children()})
 
 
 def _places(source: Source, root: Location, prepared: Location) -> ImageSet:
     """The `val` split is the test set, as `test` has no labels."""
-    _downloaded(root, "data_256_standard", "Places365", "26 GB", small=True)
-    _downloaded(root, "val_256", "Places365", "500 MB", small=True, split="val")
+    Download("Places365", 26e9).unpacked(root, "data_256_standard", small=True)
+    Download("Places365", 500e6).unpacked(root, "val_256", small=True, split="val")
     folders = {f"data_256_standard/{c[0]}/{c}": c for c in source.classes or class_lists.PLACES}
     train = _class_folders(root, folders).samples
     label_of = {
@@ -102,20 +97,29 @@ def _places(source: Source, root: Location, prepared: Location) -> ImageSet:
 
 
 def _plants(source: Source, root: Location, prepared: Location) -> ImageSet:
-    """Species evenly spaced in iNaturalist's order, which is taxonomic, unless `classes` says."""
-    folder = _downloaded(root, "2021_train", "INaturalist", "240 GB", version="2021_train")
-    taxa = [child.name.split("_") for child in folder.children()]
+    choose = partial(_species, source.classes, root)
+    if not (folder := root / "2021_train").exists():  # which is a whole copy
+        name = f"plants-{content_key(sorted(source.classes))[:8]}" if source.classes else "plants"
+        folder = Download("INaturalist", 240e9).species(root, name, choose)
+    return _class_folders(folder, choose([child.name for child in folder.children()]))
+
+
+def _species(classes: Sequence[str] | None, root: Location, folders: list[str]) -> dict[str, str]:
+    """Labels by folder: `classes`, or evenly spaced in iNaturalist's order, which is taxonomic."""
+    taxa = [name.split("_") for name in folders]
     plants = [("_".join(t), " ".join(t[-2:])) for t in taxa if t[1:2] == ["Plantae"]]
-    if not source.classes:
-        if len(plants) < PLANT_SPECIES:
-            raise UserError(
-                f"{folder} has {len(plants)} Plantae species, not {PLANT_SPECIES} or more. "
-                "Unpack the rest, or name those to use in `classes`."
-            )
-        middles = range(len(plants), 2 * PLANT_SPECIES * len(plants), 2 * len(plants))
-        plants = [plants[middle // (2 * PLANT_SPECIES)] for middle in middles]
-    wanted = {name: label for name, label in plants if label in (source.classes or [label])}
-    return _class_folders(folder, wanted)
+    if classes:
+        labels = {label for _, label in plants}
+        for absent in set(classes) - labels:
+            raise UserError(f"{root} has no plant {absent!r}. {suggest(absent, labels)}")
+        return {name: label for name, label in plants if label in classes}
+    if len(plants) < PLANT_SPECIES:
+        raise UserError(
+            f"{root} has {len(plants)} Plantae species, not {PLANT_SPECIES} or more. "
+            "Unpack the rest, or name those to use in `classes`."
+        )
+    middles = range(len(plants), 2 * PLANT_SPECIES * len(plants), 2 * len(plants))
+    return dict(plants[middle // (2 * PLANT_SPECIES)] for middle in middles)
 
 
 def _imagenet21k_ood(source: Source, root: Location, prepared: Location) -> ImageSet:
@@ -161,47 +165,8 @@ def _pairs(listing: Location) -> list[list[str]]:
     return [line.split() for line in listing.read().decode().splitlines() if line.strip()]
 
 
-def _downloaded(root: Location, folder: str, dataset: str, size: str, **options: Any) -> Location:
-    """torchvision takes a half-unpacked folder for a whole one, so it works out of sight."""
-    if (root / folder).exists():
-        return root / folder
-    with FileLock(_local(root, dataset) / f".{dataset}.lock"):
-        if not (root / folder).exists():
-            staging = Path(root.path, f".{dataset}.partial")
-            for unpacked in filter(Path.is_dir, staging.glob("*")):
-                shutil.rmtree(unpacked)  # An archive has a checksum, and so may stay.
-            _download(dataset, staging, size, **options)
-            for made in sorted(staging.iterdir(), key=Path.is_dir):
-                made.replace(staging.parent / made.name)
-            staging.rmdir()
-    return root / folder
-
-
-def _local(root: Location, dataset: str) -> Path:
-    if not root.is_local:
-        raise UserError(
-            f"{root} lacks {dataset}. Copy it there, unpacked: a download needs a folder."
-        )
-    return Path(root.path)
-
-
-def _download(dataset: str, root: Path, size: str, **options: Any) -> Any:
-    import torchvision
-
-    if allowed := may_download.get():
-        logger.warning(f"Getting {dataset} (about {size}) in {root}.")
-    try:
-        return getattr(torchvision.datasets, dataset)(root, download=allowed, **options)
-    except (OSError, RuntimeError) as error:
-        if not allowed:
-            raise UserError(
-                f"{dataset} is not here yet, and a dry run does not download it (about {size}). "
-                "Run the sweep itself, or set `path` to your copy."
-            ) from None
-        raise UserError(
-            f"Cannot download {dataset}: {error}. Get it another way, and set `path` to the folder "
-            f"that torchvision.datasets.{dataset} would take as its root."
-        ) from None
+def _is_sound(file: Location) -> bool:
+    return cache_files.read(file, ["image"]) is not None
 
 
 def _write_images(
