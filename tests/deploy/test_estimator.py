@@ -1,7 +1,9 @@
+import pickle
 import subprocess
 import sys
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.utils.estimator_checks import check_estimator
 
@@ -69,3 +71,54 @@ def test_it_imports_no_ray():
         "assert 'ray' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_saving_and_pickling_keep_everything(field, tmp_path):
+    vectors = couq_dist.load_features(field.pool).vectors
+    model = OpenWorldClassifier(false_alarm_rate=0.4, random_state=7)
+    model.fit(vectors[:150], list(field.truth.values())[:150]).save(tmp_path)
+    loaded = OpenWorldClassifier.load(tmp_path)
+    assert (loaded.false_alarm_rate, loaded.random_state) == (0.4, 7)
+    flags = model.is_novel(vectors).tolist()
+    assert [row["is_novel"] for row in couq_dist.predict(field.pool, tmp_path)] == flags
+    assert loaded.is_novel(vectors).tolist() == flags
+
+    pickle.loads(pickle.dumps(OpenWorldClassifier.load(field.model))).save(tmp_path)
+    for name in ("examples.parquet", "labels.parquet"):
+        kept, first = tmp_path / "versions/2" / name, field.model / "versions/1" / name
+        assert pd.read_parquet(kept).equals(pd.read_parquet(first))
+
+
+def test_probabilities_follow_the_classes_as_they_come(blobs):
+    model = OpenWorldClassifier().partial_fit(*blobs([10, 9], 40, seed=0))
+    model.partial_fit(*blobs([2, 9], 40, seed=1)).adapt(blobs([2, 9, 10, 7], 40, seed=2)[0])
+    vectors, truth = blobs([2, 9, 10, 7], 20, seed=3)
+    assert model.classes_.tolist() == [-2, 2, 9, 10]
+    likeliest = model.classes_[model.predict_proba(vectors).argmax(axis=1)]
+    assert likeliest.tolist() == model.predict(vectors).tolist()
+    assert np.mean(likeliest == np.where(truth == 7, -2, truth)) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("labels", "classes"),
+    [
+        (["Forest", "forest", "Forest", "NA", "?", None, np.nan, "River"], ["Forest", "River"]),
+        ([7, 7.0, 3, 2, -1, None, np.nan, pd.NA], [2, 3, 7]),
+        ([-1, 1], [-1, 1]),
+        ([True, False], [0, 1]),
+    ],
+)
+def test_labels_follow_the_rules_of_files(blobs, labels, classes):
+    vectors, _ = blobs(["a", "b"], 40, seed=0)
+    labels = pd.Series(labels * (80 // len(labels)), dtype=object)
+    model = OpenWorldClassifier().fit(vectors, labels)
+    assert model.classes_.tolist() == classes
+    model.partial_fit(vectors + 1, labels).adapt(vectors, lambda rows: labels[rows], budget=30)
+    assert model.classes_.tolist() == classes
+
+
+def test_a_doubtful_label_is_a_class_once_confirmed(blobs):
+    vectors, labels = blobs(["none", "crack"], 20, seed=0)
+    with pytest.raises(ValueError, match=r"literal_labels"):
+        OpenWorldClassifier().fit(vectors, labels)
+    assert "none" in OpenWorldClassifier(literal_labels=["none"]).fit(vectors, labels).classes_
