@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from couq_dist.compute.backend import Device
 from couq_dist.data.backbone import DEFAULT_BACKBONE, Backbone, Recipe
 from couq_dist.data.features import Features, FeatureSet
-from couq_dist.data.loading import embed_missing, open_features
+from couq_dist.data.loading import embed_missing, open_features, open_stream
 from couq_dist.data.source import Source
 from couq_dist.deploy.model import Model
 from couq_dist.deploy.pool import Pool
@@ -169,20 +169,18 @@ def read_for(source: Given, model: Model) -> tuple[Pool, list[str]]:
 
 def blocks_for(source: Given, model: Model) -> Iterator[tuple[list[str], Vectors | None]]:
     """As `read_for`, a few ids and vectors at a time. Unreadable images come last, with None."""
-    given, device = Input.of(source), model.backend.device
-    opened = given.open(given.described.unlabelled(), device, model.space)
-    embed_missing(opened.features, opened.device, given.progress)
-    samples, blocks, unreadable = opened.features.blocks()
-    start = 0
-    for vectors in blocks:
-        if not start:
-            space = opened.space.model_copy(update={"width": vectors.shape[1]})
-            model.space.admit(space, samples.origin)
-            warn_if_foreign(vectors, space, model, samples.origin)
-        yield samples.ids[start : start + len(vectors)], vectors
-        start += len(vectors)
-    if unreadable:
-        yield list(unreadable), None
+    given = Input.of(source)
+    backbone, device = given.backbone_for(model.space), given.device or model.backend.device
+    stream = open_stream(given.described.unlabelled(), backbone, device=device)
+    space = given.space(stream.recipe, stream.holds_images, model.space)
+    for ids, vectors in stream.blocks(given.progress):
+        if space.width is None:
+            space.width = vectors.shape[1]
+            model.space.admit(space, stream.origin)
+            warn_if_foreign(vectors, space, model, stream.origin)
+        yield ids, vectors
+    if stream.unreadable:
+        yield list(stream.unreadable), None
 
 
 def warn_if_foreign(vectors: Vectors, space: FeatureSpace, model: Model, name: str) -> None:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from couq_dist.compute.backend import Device
-from couq_dist.data.source import Source
 from couq_dist.deploy.inputs import Given, Input, warn_if_foreign
 from couq_dist.deploy.limits import check_class_count
 from couq_dist.deploy.model import Example, Model
@@ -49,7 +48,7 @@ class Splits:
 def read_labelled(source: Given, device: Device, model: Model | None = None) -> Splits:
     """The samples that have a label: for a model, in its space and under its spellings."""
     given, known = Input.of(source), model.classes if model else ()
-    described = Source.of(given.described, literal_labels=(*given.described.literal_labels, *known))
+    described = given.described.for_classes(known) if model else given.described
     opened = given.open(described, device, model.space if model else None)
     if not (names := set(filter(None, opened.features.samples.labels))):
         opened.features.samples.encode()  # raises, and says how to give labels

@@ -1,5 +1,7 @@
 """Every label that a model was given, which outlives the few samples that it keeps."""
 
+import csv
+import io
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
@@ -9,8 +11,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from couq_dist.deploy.pool import Pool
-from couq_dist.deploy.versions import ModelFolder, read_table
-from couq_dist.io.csv import read_sheet, unguarded
+from couq_dist.deploy.versions import ModelFolder, read_table, reading
+from couq_dist.io.csv import unguarded
 
 FILE = "labels.parquet"
 SCHEMA = pa.schema(
@@ -84,8 +86,9 @@ def _rebuilt(folder: ModelFolder, number: int) -> Ledger:
     """The first release kept each adaptation's answers, and of a fit only its examples."""
     version, answers = folder.version(number), folder.file(number, "answers.csv")
     if version and version.parent in folder.numbers() and answers.exists():
-        lines = [line.values for line in read_sheet(answers, {"id": ["id"], "label": ["label"]})]
-        rows = [{name: unguarded(cell) for name, cell in line.items()} for line in lines]
+        with reading(answers):
+            lines = csv.DictReader(io.StringIO(answers.read().decode("utf-8-sig"), newline=""))
+            rows = [{name: unguarded(line[name]) for name in ("id", "label")} for line in lines]
         given = [{**row, "version": number} for row in rows if row["label"] != "?"]
         return Ledger.read(folder, version.parent) + Ledger.of_rows(given)
     examples = folder.examples(number)

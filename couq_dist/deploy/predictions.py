@@ -1,5 +1,7 @@
 """Rows of predictions, written as they come: CSV, Parquet or JSON Lines."""
 
+import csv
+import io
 import json
 import sys
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +15,7 @@ import pyarrow.parquet as pq
 
 from couq_dist.errors import UserError
 from couq_dist.io.csv import csv_text
+from couq_dist.io.csv_table import csv_lines
 from couq_dist.io.files import suffix
 from couq_dist.io.location import Location, Place
 
@@ -65,7 +68,7 @@ def check_output(output: Place | None) -> None:
     try:
         with file.filesystem.open_input_file(file.path) as stream:
             columns = _FORMATS[kind][1](stream) if stream.size() else SCHEMA.names
-    except (OSError, ValueError, TypeError):
+    except (OSError, ValueError, TypeError, csv.Error):
         columns = []
     if columns not in (SCHEMA.names, _FIRST_RELEASE):
         fault = "has been edited" if "is_novel" in str(columns) else "is not a file of predictions"
@@ -104,8 +107,8 @@ def _opened(output: Place | None) -> Iterator[Any]:
 
 def _write_csv(tables: Iterable[pa.Table], stream: Any) -> None:
     for number, table in enumerate(tables):
-        text = csv_text(as_rows(table), SCHEMA.names)
-        stream.write((text.partition("\n")[2] if number else text).encode())
+        header = "" if number else csv_text([], SCHEMA.names)
+        stream.write((header + csv_lines(table)).encode())
 
 
 def _write_json_lines(tables: Iterable[pa.Table], stream: Any) -> None:
@@ -127,13 +130,21 @@ def _write_parquet(tables: Iterable[pa.Table], stream: Any) -> None:
         writer.write_table(group)
 
 
-def _first_line(stream: pa.NativeFile) -> str:
-    return stream.read(_HEAD_BYTES).partition(b"\n")[0].decode("utf-8-sig").rstrip("\r")
+def _json_columns(stream: pa.NativeFile) -> list[str]:
+    return list(json.loads(stream.read(_HEAD_BYTES).partition(b"\n")[0]))
+
+
+def _csv_columns(stream: pa.NativeFile) -> list[str]:
+    """With one more, if a row has a value past the header."""
+    lines = csv.reader(io.TextIOWrapper(stream, "utf-8-sig", newline=""))
+    header = next(lines, [])
+    is_wider = "is_novel" in header and any(any(cells[len(header) :]) for cells in lines)
+    return [*header, ""] if is_wider else header
 
 
 # For each suffix, how to write it, and how to read the columns of a file that is there.
 _FORMATS: dict[str, tuple[Callable[..., None], Callable[[pa.NativeFile], list[str]]]] = {
-    ".csv": (_write_csv, lambda stream: _first_line(stream).split(",")),
+    ".csv": (_write_csv, _csv_columns),
     ".parquet": (_write_parquet, lambda stream: pq.read_schema(stream).names),
-    ".jsonl": (_write_json_lines, lambda stream: list(json.loads(_first_line(stream)))),
+    ".jsonl": (_write_json_lines, _json_columns),
 }

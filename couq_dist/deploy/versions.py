@@ -18,7 +18,7 @@ from zipfile import BadZipFile
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pydantic import BaseModel, ValidationError, model_validator
+from pydantic import BaseModel, model_validator
 
 from couq_dist.compute.backend import Backend
 from couq_dist.deploy.model import Example, Model
@@ -77,7 +77,9 @@ def reading(file: object) -> Iterator[None]:
     """Names a file of the model that a copy or a disk has damaged."""
     try:
         yield
-    except (OSError, EOFError, KeyError, ValidationError, pa.ArrowInvalid, BadZipFile) as error:
+    except UserError:
+        raise
+    except (OSError, EOFError, KeyError, ValueError, BadZipFile) as error:
         cause = str(error).splitlines()[0]
         raise Damaged(f"{file} is missing, damaged, or not a couq model's: {cause}") from None
 

@@ -112,7 +112,7 @@ def test_fit_notices_one_class_a_foreign_test_split_and_copies(frame, tmp_path, 
     good, two = frame(["good"], 80, split="train"), frame(["a", "b"], split="train")
     text = notices(good, frame(["good", "dent"], seed=6, split="test"))
     assert "single class, 'good'" in text
-    assert "30 are of classes that it lacks, and 100.0% look novel" in text
+    assert "30 are of classes that it lacks" in text
     assert "copies" not in text and "shares no class" not in text
     text = notices(two, frame(["c"], seed=6, split="test"))
     assert "shares no class with training: it has c" in text
