@@ -1,6 +1,7 @@
 """A file of rows as a sheet of text, whether it is CSV, JSON or Parquet."""
 
 import json
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
@@ -26,7 +27,7 @@ def read_sheet(
         return read_csv(content, place, named, is_key)
     try:
         if suffix in parquet.SUFFIXES:
-            records = pq.ParquetFile(pa.BufferReader(content)).read().to_pylist()
+            records = _parquet_records(content)
         elif suffix == ".json":
             records = _records(json.loads(content))
         else:
@@ -42,6 +43,16 @@ def read_sheet(
     header = list(dict.fromkeys(key for record in records for key in record))
     unit = "line" if suffix in _JSON[1:] else "record"
     return Sheet(place, header, partial(_rows, records, header), unit=unit)
+
+
+def _parquet_records(content: bytes) -> list[dict[str, Any]]:
+    """Less the values of images and embeddings, which are large and are no labels."""
+    table = pq.ParquetFile(pa.BufferReader(content))
+    bulky = [
+        f.name for f in table.schema_arrow if re.search("binary|<.*(float|double)", str(f.type))
+    ]
+    plain = [name for name in table.schema_arrow.names if name not in bulky]
+    return [record | dict.fromkeys(bulky) for record in table.read(plain).to_pylist()]
 
 
 def _json_line(line: bytes, number: int) -> Any:

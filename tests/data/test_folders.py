@@ -60,6 +60,13 @@ def test_wrappers_and_splits_are_no_classes(tmp_path, names, expected):
             {"literal_labels": ["images"]},
             "images masks",
         ),
+        ("docs/a.png v2/train/cat/b.png", "'v2' does not look", {"classes": ["docs"]}, "docs"),
+        (
+            "docs/a.png pets/cat/1.png pets/cat/2.png pets/dog/1.png pets/dog/2.png",
+            "'pets' does not look",
+            {"literal_labels": ["pets"]},
+            "docs pets pets pets pets",
+        ),
         (
             "shop/cat/a.png shop/dog/b.png web/cat/c.png web/dog/d.png",
             "either kind could be the classes",
@@ -98,6 +105,7 @@ def test_a_lone_folder_is_a_class_only_for_a_model_that_has_others(tmp_path):
     with pytest.raises(UserError, match=r"lone folder such as 'otter'.*--literal-label otter"):
         open_path(source).samples.encode()
     assert read(source.for_classes(["cat"])) == read(source, literal_labels=["otter"]) == "otter"
+    assert read(lay_out(tmp_path / ".other/train", "good/a.png")) == "good"
     (tmp_path / "otter").rename(tmp_path / "photos")
     assert read(source.for_classes(["cat"])) == "-"
 
@@ -174,10 +182,32 @@ def test_a_label_file_that_cannot_be_used_stops_only_what_needs_labels(tmp_path,
     assert read(Source.of(tmp_path).unlabelled()) == "- - -"
 
 
-def test_an_unusual_column_is_pointed_out_and_can_be_named(tmp_path, caplog):
-    lay_out(tmp_path, "mon/a.png tue/b.png", {"pets.csv": "file,breed\na.png,pug\nb.png,chow\n"})
-    assert read(tmp_path) == "mon tue" and "pets.csv lists the images" in caplog.text
-    assert read(tmp_path, label_column="breed") == "pug chow"
+def test_an_unusual_column_stops_until_it_or_a_folder_is_named(tmp_path):
+    text = "file,breed,width\na.png,pug,640\nb.png,chow,480\nc.png,pug,640\n"
+    lay_out(tmp_path, "mon/a.png mon/b.png tue/c.png", {"pets.csv": text})
+    with pytest.raises(UserError, match=r"pets.csv lists the images.*one of breed, set"):
+        read(tmp_path)
+    assert read(tmp_path, label_column="breed") == "pug chow pug"
+    assert read(tmp_path, literal_labels=["mon"]) == "mon mon tue"
+
+
+def test_sheets_complete_class_folders_and_running_numbers_are_no_labels(tmp_path):
+    names = [f"Train/{n % 2}/p{n}.png" for n in range(10)]
+    texts = {
+        "Test.csv": "ClassId,Path\n1,Test/x.png\n",
+        "Train.csv": "ClassId,Path\n" + "\n".join(f"{name[6]},{name}" for name in names),
+        "images.txt": "\n".join(f"{n} {name}" for n, name in enumerate(names)),
+    }
+    found = read(lay_out(tmp_path, " ".join(["Test/x.png", *names]), texts))
+    assert found.split() == ["test:1", *["train:0"] * 5, *["train:1"] * 5]
+
+
+def test_a_sheet_beside_an_archive_labels_it(tmp_path):
+    archive(tmp_path / "images.zip", {"img/a.png": b"", "img/b.png": b""})
+    assert (
+        read(lay_out(tmp_path, "", {"train.csv": "id,label\na,cat\nb,dog"}))
+        == "train:cat train:dog"
+    )
 
 
 def test_lists_named_after_splits_give_those(tmp_path):

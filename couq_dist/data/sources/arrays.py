@@ -135,7 +135,7 @@ def open_npy(root: Location, names: list[str], source: Source, origin: str) -> T
     candidates = [name for name in arrays if not _role(name, source)] or arrays
     shapes = (Array(root / name).shape() for name in candidates[:: len(candidates) // 8 + 1])
     if len(candidates) > 1 and all(math.prod(shape) in shape for shape in shapes):
-        samples = describe(origin, names, candidates, lambda n: files.read(root / n), source)
+        samples = describe(origin, names, arrays, lambda n: files.read(root / n), source)
         cells: dict[str, Sequence[Any]] = {
             "id": samples.ids,
             "label": samples.labels,
@@ -184,7 +184,8 @@ def _own_words(name: str) -> list[str]:
 def _role(name: str, source: Source) -> str | None:
     """The column that a file of one value a row stands for: `y_train.npy` is `y`."""
     given = filter(None, (source.id_column, source.label_column, source.group_column))
-    return columns.find_column(["_".join(_own_words(name))], [*given, *_ROLES])
+    words = _own_words(name)
+    return columns.find_column(["_".join(words), *words[-1:]], [*given, *_ROLES])
 
 
 def _matrix_among(names: list[str], source: Source, origin: str) -> str:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 from couq_dist.data.decoding import images_among
 from couq_dist.data.images import Address, ImageReader, ImageSet
@@ -16,7 +17,7 @@ from couq_dist.data.sources.layouts import Layout
 from couq_dist.data.sources.manifests import ManifestRow
 from couq_dist.errors import UserError
 from couq_dist.io import files
-from couq_dist.io.archives import Archive
+from couq_dist.io.archives import Archive, is_archive
 from couq_dist.io.location import Location
 
 logger = logging.getLogger(__name__)
@@ -31,22 +32,25 @@ def open_folder(root: Location, names: list[str], source: Source) -> ImageSet:
 
 
 def open_archives(root: Location, names: list[str], source: Source, origin: str) -> ImageSet:
-    """As if they were unpacked into one folder, or each into its own if they would clash."""
-    addresses: dict[tuple[str, str], Address] = {}
-    texts: dict[tuple[str, str], bytes] = {}
-    for name in names:
+    """The archives among `names`, as if unpacked into one folder, or apart if they would clash."""
+    archives = list(filter(is_archive, names))
+    images: dict[str, dict[str, Address]] = {}
+    texts: dict[str, dict[str, bytes]] = {}
+    for name in archives:
         with closing(Archive(root / name)) as archive:
-            for row, image in enumerate(images_among(archive.names)):
-                addresses[name, image] = Address(name, row)
-            for member in filter(label_files.may_hold_labels, archive.names):
-                texts[name, member] = archive.read(member)
-    do_clash = max(Counter(image for _, image in addresses).values(), default=0) > 1
+            held = images_among(archive.names)
+            images[name] = {image: Address(name, row) for row, image in enumerate(held)}
+            members = filter(label_files.may_hold_labels, archive.names)
+            texts[name] = {member: archive.read(member) for member in members}
+    do_clash = len(set().union(*images.values())) < sum(map(len, images.values()))
+    loose = [] if do_clash else list(filter(label_files.may_hold_labels, names))
 
     parts: list[tuple[Samples, list[Address]]] = []
-    for together in [[name] for name in names] if do_clash else [names]:
-        here = {image: at for (name, image), at in addresses.items() if name in together}
-        beside = {member: text for (name, member), text in texts.items() if name in together}
-        samples = describe(origin, [*here, *beside], list(here), beside.__getitem__, source)
+    for together in [[name] for name in archives if images[name]] if do_clash else [archives]:
+        here = {image: at for name in together for image, at in images[name].items()}
+        beside = {member: text for name in together for member, text in texts[name].items()}
+        read = partial(_read, root, beside)
+        samples = describe(origin, [*here, *beside, *loose], list(here), read, source)
         # In the archives' own order, in which they are quickest to read.
         place = {id: row for row, id in enumerate(samples.ids)}
         samples = samples.take([place[image] for image in here if image in place])
@@ -54,7 +58,7 @@ def open_archives(root: Location, names: list[str], source: Source, origin: str)
         ids = [
             f"{at.file}/{id}" if do_clash else id for id, at in zip(samples.ids, found, strict=True)
         ]
-        split_of = {name: split_in(name) if len(names) > 1 else None for name in together}
+        split_of = {name: split_in(name) if len(archives) > 1 else None for name in together}
         splits = [own or split_of[at.file] for own, at in zip(samples.splits, found, strict=True)]
         parts.append((replace(samples, ids=ids, splits=splits), found))
     joined = replace(
@@ -67,6 +71,10 @@ def open_archives(root: Location, names: list[str], source: Source, origin: str)
     return ImageSet(joined, ImageReader(root), [at for _, found in parts for at in found])
 
 
+def _read(root: Location, packed: dict[str, bytes], name: str) -> bytes:
+    return packed[name] if name in packed else files.read(root / name)
+
+
 def describe(
     origin: str, names: list[str], wanted: list[str], read: Callable[[str], bytes], source: Source
 ) -> Samples:
@@ -77,7 +85,7 @@ def describe(
             f"{origin} holds no images. {found}Give a folder of images (JPEG, PNG, WebP, TIFF and "
             "others), or the path of a manifest or of a table of embeddings."
         )
-    layout = Layout(dict.fromkeys(map(posixpath.dirname, wanted)), source, origin)
+    layout = Layout(Counter(map(posixpath.dirname, wanted)), source, origin)
     rows = {
         name: ManifestRow(name, name, *placement, None)
         for name in wanted

@@ -1,12 +1,14 @@
 """Files that lie among images and label them. Each is read, or named; none is passed over."""
 
+import bisect
 import json
 import logging
 import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import cached_property
 
 from couq_dist.data.matching import Matcher
 from couq_dist.data.names import label_text, looks_like_no_label, same_spelling
@@ -15,21 +17,23 @@ from couq_dist.data.source import Source
 from couq_dist.data.sources.manifests import ManifestRow, open_sheet, read_manifest
 from couq_dist.errors import UserError
 from couq_dist.io import columns, files, parquet, sheets
+from couq_dist.io.csv import Sheet
+from couq_dist.io.kinds import other_kind
 
 logger = logging.getLogger(__name__)
 
-_SHEETS = (*sheets.SUFFIXES, *parquet.SUFFIXES)
-_UNREAD = (".xlsx", ".xls", ".ods", ".xml", ".mat")
+_WORKBOOKS = (".xlsx", ".xls", ".ods", ".mat")
 _SIDECARS = (".cls", ".json")
+_SUFFIXES = {*sheets.SUFFIXES, *parquet.SUFFIXES, *_WORKBOOKS, *_SIDECARS, ".xml"}
+_SIDECAR_KEYS = ("cls", *(name for name in columns.LIKELY_LABEL if name != "y"))
 _SOUNDS_LIKE_LABELS = re.compile(r"label|class|annot|metadata|truth|target")
 _OUR_OUTPUT = {"novelty", "is_novel", "embedding"}
-_MOST_SHEETS = 200  # More are the images' own companions, such as captions or boxes.
-
-Rows = dict[str, ManifestRow]
+_KEEP_FOLDERS = "To keep the folders' labels, name one of them with --literal-label."
 
 
 def may_hold_labels(name: str) -> bool:
-    return files.suffix(name) in (*_SHEETS, *_UNREAD, *_SIDECARS)
+    """A competition's sample submission does not: its labels are made up."""
+    return files.suffix(name) in _SUFFIXES and "submission" not in name.lower()
 
 
 class LabelsBeside:
@@ -39,146 +43,143 @@ class LabelsBeside:
     folders give no classes, and must otherwise agree with the folders.
     """
 
-    def __init__(self, origin: str, rows: Rows, read: Callable[[str], bytes], source: Source):
+    def __init__(
+        self,
+        origin: str,
+        rows: dict[str, ManifestRow],
+        read: Callable[[str], bytes],
+        source: Source,
+    ) -> None:
         self._origin, self._rows, self._read, self._source = origin, rows, read, source
-        self._folders = {name: row.label for name, row in rows.items()}
+        self._folder_label = {name: row.label for name, row in rows.items()}
+        self._classes = set(filter(None, self._folder_label.values()))
+        confirmed = (*source.literal_labels, *(source.classes or ()))
+        self._are_folders_confirmed = not self._classes.isdisjoint(confirmed)
         self._labelled_by: dict[str, str] = {}
         self._matchers: dict[str, Matcher] = {}
-        self._has_asked_columns = False
+        self._has_named_columns = False
         self.has_replaced_folders = False
         self.why_unlabelled = ""
 
     def apply(self, others: list[str]) -> set[str]:
         """Returns the files that were read."""
         source, used = self._source, set()
-        image_of = {_key(name): name for name in self._rows}
-        candidates = [name for name in others if may_hold_labels(name)]
-        own = {name: image_of[_key(name)] for name in candidates if _key(name) in image_of}
-        if source.reads_labels:
-            used |= self._apply_sidecars(own)
-        shared = [name for name in candidates if name not in own or _is_metadata(name)]
-        shared = [name for name in shared if "submission" not in name.lower()]  # dummy labels
-        shared.sort(key=lambda name: (not _is_metadata(name), not _sounds_like_labels(name)))
-        for name in shared[:_MOST_SHEETS]:
-            if (source.reads_labels or _is_metadata(name)) and self._apply_sheet(name):
-                used.add(name)
-        if (asked := source.label_column or source.group_column) and not self._has_asked_columns:
+        if candidates := list(filter(may_hold_labels, others)):
+            if source.reads_labels:
+                used |= self._apply_sidecars(candidates)
+            # What is named after one image is its caption or its boxes.
+            stems = set(map(_stem, self._rows))
+            own = Counter(files.suffix(name) for name in candidates if _stem(name) in stems)
+            shared = [n for n in candidates if _stem(n) not in stems or own[files.suffix(n)] < 2]
+            for name in sorted(set(shared) - used, key=lambda name: (not _is_metadata(name), name)):
+                if (source.reads_labels or _is_metadata(name)) and self._apply_sheet(name):
+                    used.add(name)
+        if (named := source.label_column or source.group_column) and not self._has_named_columns:
             raise UserError(
-                f"{self._origin} has no label file with the column {asked!r}. "
+                f"{self._origin} has no label file with the column {named!r}. "
                 "Leave that setting out, or give the path of a manifest."
             )
         return used
 
-    def _apply_sidecars(self, image_of: dict[str, str]) -> set[str]:
+    def _apply_sidecars(self, candidates: list[str]) -> set[str]:
         """A label for each image in a file of its own, as WebDataset keeps them."""
-        source = self._source
-        named = source.label_column or source.group_column
-        for suffix in _SIDECARS[bool(source.label_column) :]:
-            names = [name for name in image_of if files.suffix(name) == suffix]
-            found = (self._sidecar(name, image_of[name]) for name in names)
-            first = next(found, None)
-            if first and (suffix == ".cls" or first.label):
-                is_decisive = suffix == ".cls" or bool(named)
-                self._has_asked_columns |= suffix == ".json"
+        image_of = {posixpath.splitext(name)[0]: name for name in self._rows}
+        for suffix in (".json",) if self._source.label_column else _SIDECARS:
+            pairs = ((name, image_of.get(name.removesuffix(suffix))) for name in candidates)
+            own = {name: image for name, image in pairs if image}
+            found = (self._sidecar(name, image) for name, image in own.items())
+            if (first := next(found, None)) and (suffix == ".cls" or first.label):
+                self._has_named_columns |= suffix == ".json"
+                is_decisive = suffix == ".cls" or bool(self._source.label_column)
                 self._take(f"*{suffix}", [first, *found], "", is_decisive)
-                return set(names)
+                return set(own)
         return set()
 
     def _sidecar(self, name: str, image: str) -> ManifestRow:
         content, source = self._read(name), self._source
-        if files.suffix(name) == ".cls":
+        if name.endswith(".cls"):
             return ManifestRow(image, image, label_text(content), None, None)
-        record = None
-        with suppress(ValueError, RecursionError):
-            record = json.loads(content)
-        record = record if isinstance(record, dict) else {}
+        record = {}
+        with suppress(ValueError, TypeError, RecursionError):
+            record = {**json.loads(content)}
 
-        def value(spellings: tuple[str | None, ...]) -> str | None:
-            found = record.get(columns.find_column(list(record), list(filter(None, spellings))))
+        def value(given: str | None, usual: tuple[str, ...] = ()) -> str | None:
+            found = record.get(columns.find_column(list(record), [given] if given else usual))
             return None if isinstance(found, list | dict) else label_text(found)
 
-        labels = (source.label_column,) if source.label_column else ("cls", *columns.LABEL[:5])
-        return ManifestRow(image, image, value(labels), None, value((source.group_column,)))
+        label = value(source.label_column, _SIDECAR_KEYS)
+        return ManifestRow(image, image, label, None, value(source.group_column))
 
     def _apply_sheet(self, name: str) -> bool:
-        source, place = self._source, f"{self._origin}/{name}"
+        source, is_metadata = self._source, _is_metadata(name)
         folder = posixpath.dirname(name)
         while folder and not self._below(folder):  # as from `annotations/` to `images/` beside it
             folder = posixpath.dirname(folder)
-        below = self._below(folder)
-        if not any(self._is_wanted(self._rows[posixpath.join(folder, n)]) for n in below):
+        splits = (self._rows[image].split for image in self._below(folder))
+        if source.splits and set(splits).isdisjoint((None, *source.splits)):
             return False
-        matcher = self._matchers.setdefault(folder, Matcher(below.copy))
-        is_metadata, content = _is_metadata(name), b""
-        try:
-            content = self._read(name)
-            if files.suffix(name) in _UNREAD:
-                raise UserError(f"{place} is not CSV or JSON. Save its labels as CSV.")
-            sheet = open_sheet(content, place, source, matcher)
-            if not is_metadata and _OUR_OUTPUT.intersection(sheet.header):
-                return False
-            entries, is_labelled = read_manifest(sheet, source, matcher)
-        except UserError as error:
-            is_binary = files.suffix(name) in _UNREAD and files.suffix(name) != ".xml"
-            is_about_them = (
-                is_binary or content.startswith(b"version https") or _mentions(content, below)
-            )
-            is_ours = name.lower().endswith(("metadata.csv", "metadata.jsonl"))
-            if not source.reads_labels or not (is_ours or is_about_them):
-                return False
-            if is_ours or _sounds_like_labels(name) or self._has_usual_header(content):
-                raise UserError(
-                    f"{error} If it holds no labels, move it out of the folder."
-                ) from None
-            self._pass_over(f"{name} may label the images, but cannot be read: {error}")
+        if (opened := self._open(name, folder)) is None:
             return False
-
-        rows = [
-            row._replace(file=posixpath.normpath(posixpath.join(folder, row.file)))
-            for row in entries
-        ]
-        known = [row for row in rows if row.file in self._rows]
+        sheet, listed, is_labelled = opened
+        rows = [row._replace(file=_joined(folder, row.file)) for row in listed]
+        known = [row for row in rows if row.file in self._folder_label]
         if not known and not name.lower().endswith("metadata.csv"):
             return False
-        self._has_asked_columns = True
-        is_decisive = is_metadata or bool(source.label_column)
+        rows = rows if is_metadata else known  # whose missing images are reported
+        self._has_named_columns = True
         if is_labelled:
-            self._take(name, rows if is_metadata else known, folder, is_decisive)
-        elif source.reads_labels and len(sheet.header) > 1:
-            self._pass_over(
-                f"{name} lists the images, but has no usual column of labels. To use one of "
-                f"{', '.join(sheet.header[:20])}, set `label_column`."
-            )
-        for row in rows if is_metadata else known:
-            own = self._rows.get(row.file) or ManifestRow(row.file, row.file, None, None, None)
-            is_used = is_metadata or self._labelled_by.get(row.file) == name
-            split = row.split or own.split or (None if is_metadata else split_in(name))
-            self._rows[row.file] = own._replace(
-                split=split if is_used else own.split, group=row.group or own.group
-            )
+            self._take(name, rows, folder, is_metadata or bool(source.label_column))
+        elif source.reads_labels:
+            self._check_other_columns(name, sheet, rows)
+        for row in rows:
+            own = self._rows.get(row.file) or row._replace(label=None)
+            split = own.split
+            if is_metadata or self._labelled_by.get(row.file) == name:
+                split = row.split or split or split_in(posixpath.basename(name))
+            self._rows[row.file] = own._replace(split=split, group=row.group or own.group)
         return is_labelled or is_metadata
 
+    def _open(self, name: str, folder: str) -> tuple[Sheet, list[ManifestRow], bool] | None:
+        """None for a file that is not about the images. One that is, and is unreadable, stops."""
+        place, content = f"{self._origin}/{name}", b""
+        if folder not in self._matchers:
+            images = [image[len(folder) :].lstrip("/") for image in self._below(folder)]
+            self._matchers[folder] = Matcher(lambda: images)
+        try:
+            if files.suffix(name) in _WORKBOOKS:
+                raise UserError(f"{place} is not CSV or JSON. Save its labels as CSV.")
+            content = self._read(name)
+            sheet = open_sheet(content, place, self._source, self._matchers[folder])
+            if _OUR_OUTPUT.intersection(sheet.header) and not _is_metadata(name):
+                return None
+            return sheet, *read_manifest(sheet, self._source, self._matchers[folder])
+        except UserError as error:
+            if not self._source.reads_labels:
+                return None
+            is_opaque = files.suffix(name) in _WORKBOOKS or bool(content and other_kind(content))
+            if not name.lower().endswith(("metadata.csv", "metadata.jsonl")):
+                if self._are_folders_confirmed or not (is_opaque or self._are_named_in(content)):
+                    return None
+                if not (_SOUNDS_LIKE_LABELS.search(name.lower()) or _has_label_header(content)):
+                    self._pass_over(f"{name} may label the images, but cannot be read: {error}")
+                    return None
+            remedy = _KEEP_FOLDERS if self._classes and not _is_metadata(name) else ""
+            raise UserError(f"{error} If it has no labels, move it out. {remedy}".strip()) from None
+
     def _take(self, name: str, entries: list[ManifestRow], folder: str, is_decisive: bool) -> None:
-        below = [posixpath.join(folder, image) for image in self._below(folder)]
+        are_labelled = any(self._folder_label.get(entry.file) for entry in entries)
         if not is_decisive:
-            entries = [
-                row for row in entries if not _is_metadata(self._labelled_by.get(row.file, ""))
-            ]
-            classes = {self._folders[row.file] for row in entries} - {None}
-            if len({self._folders.get(image) for image in below} - {None}) > 1 and classes:
-                self._check_agreement(name, entries)
-                entries = [row for row in entries if self._folders[row.file] is None]
-                if not all(row.label in set(self._folders.values()) for row in entries[:1]):
-                    return
-                below = []
-        self.has_replaced_folders |= bool(below)
-        for image in below:
-            if image not in self._labelled_by:
+            entries = [e for e in entries if not _is_metadata(self._labelled_by.get(e.file, ""))]
+            if self._are_folders_confirmed or len(self._classes) > 1:
+                entries = self._beside_classes(name, entries)
+                are_labelled = False
+        if is_decisive or are_labelled:
+            self.has_replaced_folders = True
+            for image in set(self._below(folder)).difference(self._labelled_by):
                 self._rows[image] = self._rows[image]._replace(label=None)
         for entry in entries:
-            own = self._rows.setdefault(entry.file, entry._replace(id=entry.file))
-            other = self._labelled_by.get(entry.file)
-            if other and own.label != entry.label and not (is_decisive and _is_metadata(other)):
+            own, other = self._rows.get(entry.file, entry), self._labelled_by.get(entry.file)
+            if other and own.label != entry.label and not _is_metadata(other):
                 raise UserError(
                     f"{self._origin}: {other} labels {entry.file!r} {own.label!r}, and {name} "
                     f"labels it {entry.label!r}. Give the path of the one to use."
@@ -186,57 +187,107 @@ class LabelsBeside:
             self._labelled_by[entry.file] = name
             self._rows[entry.file] = own._replace(label=entry.label, group=entry.group or own.group)
 
-    def _check_agreement(self, name: str, entries: list[ManifestRow]) -> None:
-        """A file agrees with the folders if it gives their names, or a number for each."""
-        folders_of, labels_of = defaultdict(set), defaultdict(set)
-        pairs = {(self._folders[row.file], row.label): row.file for row in entries}
-        for (folder, label), image in pairs.items():
-            if not folder or not label or looks_like_no_label(label) or looks_like_no_label(folder):
-                continue
+    def _beside_classes(self, name: str, entries: list[ManifestRow]) -> list[ManifestRow]:
+        """The entries for images outside the class folders, if all the others agree with those."""
+        pairs = {(self._folder_label[entry.file], entry.label): entry.file for entry in entries}
+        if (clash := _disagreement(pairs)) and not self._are_folders_confirmed:
+            raise UserError(
+                f"{self._origin}: {name} labels {pairs[clash]!r} {clash[1]!r}, and its folder says "
+                f"{clash[0]!r}. To use that file, give its path, or its `label_column`. "
+                f"{_KEEP_FOLDERS}"
+            )
+        outside = [entry for entry in entries if self._folder_label[entry.file] is None]
+        if clash or (outside and self._classes.isdisjoint(entry.label for entry in outside)):
+            self._pass_over(f"{name} is not used, as its labels are not the folders' names.")
+            return []
+        return outside
+
+    def _check_other_columns(self, name: str, sheet: Sheet, entries: list[ManifestRow]) -> None:
+        """A column of a few values that cut across the folders may be the real labels."""
+        cells = [row.cells for row in sheet.rows()]
+        folders = [self._folder_label.get(entry.file) for entry in entries]
+        likely = []
+        for place, header in enumerate(sheet.header):
+            values = [row[place] or None for row in cells]
+            is_aligned = len(values) == len(folders) and any(folders) and _are_categories(values)
+            if is_aligned and not _disagreement(zip(folders, values, strict=True)):
+                return
+            if _are_categories(values) and not columns.find_column([header], columns.SPLIT):
+                likely.append(header)
+        if not likely or self._are_folders_confirmed:
+            return
+        found = (
+            f"{name} lists the images, but has no usual column of labels. To use one of "
+            f"{', '.join(likely[:20])}, set `label_column`."
+        )
+        if any(folders):
+            raise UserError(f"{self._origin}: {found} {_KEEP_FOLDERS}")
+        self._pass_over(found)
+
+    def _pass_over(self, reason: str) -> None:
+        if not self.why_unlabelled:  # Its likes may be a thousand.
+            self.why_unlabelled = reason
+            logger.warning(f"{self._origin}: {reason}")
+
+    def _below(self, folder: str) -> list[str]:
+        if not folder:
+            return self._images
+        first, end = (bisect.bisect_left(self._images, folder + mark) for mark in "/0")
+        return self._images[first:end]
+
+    def _are_named_in(self, content: bytes) -> bool:
+        text = content[: 2**24].replace(b"\0", b"").decode(errors="replace")
+        found = self._words.intersection(re.split(r"""[\s,;|"'<>/\\]+""", text))
+        return len(found) >= min(3, len(self._images))
+
+    @cached_property
+    def _images(self) -> list[str]:
+        return sorted(self._folder_label)
+
+    @cached_property
+    def _words(self) -> set[str]:
+        """How a text would name the images. Numbers alone could be anything."""
+        names = {posixpath.basename(image).split()[-1] for image in self._images}
+        return names | {stem for stem in map(_stem, names) if not stem.isdigit() and len(stem) > 2}
+
+
+def _disagreement(
+    pairs: Iterable[tuple[str | None, str | None]],
+) -> tuple[str | None, str | None] | None:
+    """A folder and a label that is neither its name nor a number that stands for it alone."""
+    folders_of, labels_of = defaultdict(set), defaultdict(set)
+    for folder, label in dict.fromkeys(pairs):
+        if folder and label and not (looks_like_no_label(label) or looks_like_no_label(folder)):
             folders_of[label].add(folder)
             labels_of[folder].add(label)
             is_code = label.isdigit() and len(folders_of[label]) == len(labels_of[folder]) == 1
             if not is_code and not same_spelling(folder, label):
-                raise UserError(
-                    f"{self._origin}: {name} labels {image!r} {label!r}, and its folder says "
-                    f"{folder!r}. To use that file, give its path or name its `label_column`. "
-                    "To use the folders, move it out."
-                )
+                return folder, label
+    return None
 
-    def _pass_over(self, reason: str) -> None:
-        self.why_unlabelled = reason
-        logger.warning(f"{self._origin}: {reason}")
 
-    def _below(self, folder: str) -> list[str]:
-        prefix = f"{folder}/" if folder else ""
-        return [name[len(prefix) :] for name in self._folders if name.startswith(prefix)]
-
-    def _is_wanted(self, row: ManifestRow) -> bool:
-        return not self._source.splits or row.split in (None, *self._source.splits)
-
-    def _has_usual_header(self, content: bytes) -> bool:
-        first = content[:1000].decode(errors="replace").splitlines()[:1]
-        return bool(
-            columns.find_column(re.split(r"[,;\t|:]", "".join(first)), columns.LIKELY_LABEL)
+def _are_categories(values: list[str | None]) -> bool:
+    """A few words, or codes that count from near 0, as sizes and scores do not."""
+    distinct = set(filter(None, values))
+    if all(re.fullmatch(r"[-\d.,:/ ]+", value) for value in distinct):
+        distinct = (
+            distinct if distinct <= set(map(str, range(-1, 2 * len(distinct) + 1))) else set()
         )
+    return 1 < len(distinct) <= 0.75 * len(values)
 
 
-def _key(name: str) -> str:
-    return posixpath.splitext(name)[0]
+def _has_label_header(content: bytes) -> bool:
+    first = content[:1000].decode(errors="replace").partition("\n")[0]
+    return columns.find_column(re.split(r"[,;\t|:]", first), columns.LIKELY_LABEL) is not None
+
+
+def _joined(folder: str, file: str) -> str:
+    return file if "://" in file else posixpath.normpath(posixpath.join(folder, file))
+
+
+def _stem(name: str) -> str:
+    return posixpath.splitext(posixpath.basename(name))[0]
 
 
 def _is_metadata(name: str) -> bool:
-    return _key(posixpath.basename(name)).lower() == "metadata"
-
-
-def _sounds_like_labels(name: str) -> bool:
-    return bool(_SOUNDS_LIKE_LABELS.search(name.lower()))
-
-
-def _mentions(content: bytes, images: list[str]) -> bool:
-    """Whether a text names several of the images. Numbers alone could be anything."""
-    text = content[: 2**24].replace(b"\0", b"").decode(errors="replace")
-    found = set(re.split(r"""[\s,;|"'<>/\\]+""", text))
-    names = {posixpath.basename(image).split()[-1] for image in images}
-    names |= {stem for name in names if not (stem := _key(name)).isdigit() and len(stem) > 2}
-    return len(found & names) >= min(3, len(images))
+    return _stem(name).lower() == "metadata"

@@ -1,11 +1,13 @@
 """What the folders above an image say of it: which only wrap, which are splits, which classes."""
 
 import logging
+import posixpath
 import re
 import shlex
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NamedTuple
 
 from couq_dist.data.names import label_text, marks_no_label
@@ -31,15 +33,19 @@ class _Folder:
     name: str
     path: str
     folders: dict[str, "_Folder"] = field(default_factory=dict)
-    is_filled: bool = False  # with images of its own
+    own: int = 0  # images directly in it
 
     def paths(self) -> Iterator[str]:
-        if self.is_filled:
+        if self.own:
             yield self.path
         for folder in self.folders.values():
             yield from folder.paths()
 
-    @property
+    @cached_property
+    def size(self) -> int:
+        return self.own + sum(folder.size for folder in self.folders.values())
+
+    @cached_property
     def labelled(self) -> list["_Folder"]:
         return [folder for folder in self.folders.values() if not marks_no_label(folder.name)]
 
@@ -50,22 +56,24 @@ class Layout:
     `doubt` is why the labels cannot be trusted, and `notice` what to say of them if they are used.
     """
 
-    def __init__(self, folders: Iterable[str], source: Source, origin: str) -> None:
+    def __init__(self, folders: Mapping[str, int], source: Source, origin: str) -> None:
         self._source, self._origin = source, origin
         self._confirmed = {label_text(n) for n in (*source.literal_labels, *(source.classes or ()))}
         self.placements: dict[str, Placement] = {}
         self.doubt = self.notice = self.why_unlabelled = ""
         top = _Folder("", "")
-        for path in folders:
+        for path, count in folders.items():
             folder = top
             for name in filter(None, path.split("/")):
                 below = f"{folder.path}/{name}".lstrip("/")
                 folder = folder.folders.setdefault(name, _Folder(name, below))
-            folder.is_filled = True
+            folder.own = count
             self.placements[path] = Placement(None, None)
 
+        is_split = posixpath.basename(origin).lower() in SPLITS  # as in `train/good`
+        may_hold_one_class = source.may_hold_one_class or is_split
         while (lone := self._lone(top)) and _class_of(lone).lower() not in SPLITS:
-            if not lone.folders and source.may_hold_one_class and not _wraps(lone):
+            if not lone.folders and may_hold_one_class and not _wraps(lone):
                 break
             top = lone
         if top.name and not top.folders:
@@ -92,7 +100,7 @@ class Layout:
         """Past the likes of `train/images` and `seg_train/seg_train`."""
         lone = self._lone(folder)
         is_repeat = lone and split_in(lone.name) and split_in(lone.name) == split_in(folder.name)
-        if lone and (_wraps(lone) or is_repeat or (lone.name == folder.name and lone.folders)):
+        if lone and (_wraps(lone) or is_repeat or lone.name == folder.name):
             return self._inside(lone)
         return folder
 
@@ -159,7 +167,7 @@ class Layout:
                     f"those in {[*folder.paths()][-1]!r} are labelled {label!r}."
                 )
             is_wanted = not self._source.classes and not self._is_confirmed(folder)
-            if plain(folder.name) in _CONTAINERS and is_wanted:
+            if is_wanted and _is_container(folder, parent):
                 self.doubt = (
                     f"{self._origin}: {folder.path!r} does not look like a class. Give the path of "
                     f"the folder that holds the classes, or confirm it with {_confirmation(label)}."
@@ -189,6 +197,19 @@ class Layout:
 def _class_of(folder: _Folder) -> str:
     """A partitioned data set's `label=cat` is cat."""
     return label_text(re.sub(r"^(label|class|category|split)=", "", folder.name)) or folder.name
+
+
+def _is_container(folder: _Folder, parent: _Folder) -> bool:
+    """By its name, by the splits with classes in it, or as it sorts nearly all of the images."""
+    inner = folder.labelled
+    has_splits = any(split_in(split.name) and split.folders for split in inner)
+    is_sorted = (
+        len(inner) > 1
+        and not _are_numbered([*folder.folders])
+        and not all(map(split_in, folder.folders))
+    )
+    is_nearly_all = len(parent.labelled) > 1 and folder.size >= 0.8 * parent.size
+    return plain(folder.name) in _CONTAINERS or has_splits or (is_sorted and is_nearly_all)
 
 
 def _wraps(folder: _Folder) -> bool:

@@ -21,6 +21,7 @@ from couq_dist.io.location import Location
 from couq_dist.io.sheets import read_sheet
 
 _SEVERAL_LABELS = re.compile(r"""\[["'].*\]|\[\d+(, \d+)+\]|\{".*\}""", re.DOTALL)
+_FEW_ROWS = 8
 _IS_SET = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
 
 
@@ -145,7 +146,8 @@ def label_reader(
                 f"{sheet.place} has {len(sheet.header)} columns and no header. Add one, or give "
                 "the number of the labels' column as `label_column`."
             )
-        column = rest[0]
+        is_counter = len({row.cells[rest[0]] for row in rows}) == len(rows) > _FEW_ROWS
+        column = None if is_counter else rest[0]  # a list's running numbers, or its checksums
     if column is not None:
         return partial(_label, sheet, column)
     rest = [place for place in rest if sheet.header[place]]

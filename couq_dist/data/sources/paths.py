@@ -1,8 +1,10 @@
 """Which kind of source a path is."""
 
 import itertools
+import logging
+import re
 
-from couq_dist.data.decoding import is_image
+from couq_dist.data.decoding import images_among, is_image
 from couq_dist.data.images import ImageSet
 from couq_dist.data.matching import Matcher
 from couq_dist.data.source import Source
@@ -14,6 +16,10 @@ from couq_dist.io.archives import is_archive
 from couq_dist.io.csv import Sheet
 from couq_dist.io.kinds import other_kind_at
 from couq_dist.io.location import Location
+
+logger = logging.getLogger(__name__)
+
+_FEW_IMAGES = 5
 
 
 def open_path(source: Source) -> ImageSet | Table:
@@ -61,14 +67,21 @@ def _without_loose_images(
     in_parquet = shards.shards_among(names, has_images)
     if in_parquet and (found := shards.find_shards(root, in_parquet, source, origin)):
         return found
-    if has_images:
+    # A set of numbered tar shards may come with a picture or two for its README.
+    has_shards = any(re.search(r"\d\.tar$", name) for name in names)
+    if has_images and not (has_shards and len(images_among(names)) < _FEW_IMAGES):
         return None
     if any(files.suffix(name) == ".npy" for name in names):
+        if origin != str(root):
+            logger.warning(
+                f"{origin}: the ids are row numbers. For ids or labels in files beside it, give "
+                "the folder that holds them all."
+            )
         return arrays.open_npy(root, names, source, origin)
-    if archives := list(filter(is_archive, names)):
-        return folders.open_archives(root, archives, source, origin)
     if bundles := [name for name in names if files.suffix(name) == ".npz"]:
         return arrays.open_npz(root, bundles, source, origin)
+    if any(map(is_archive, names)):
+        return folders.open_archives(root, names, source, origin)
     if in_parquet and (len(names) > 1 or str(root) == origin):
         return shards.open_shards(root, in_parquet, source, origin)  # which says what they lack
     return None
