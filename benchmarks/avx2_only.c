@@ -6,6 +6,7 @@
 #define _GNU_SOURCE
 #include <asm/prctl.h>
 #include <cpuid.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -33,7 +34,11 @@ static void answer(int number, siginfo_t *info, void *context) {
     registers[REG_RIP] += 2;
 }
 
+/* A DataLoader's forked workers, which only decode, take SIGSEGV for themselves. */
+static void release(void) { allow_cpuid(1); }
+
 __attribute__((constructor)) static void start(void) {
+    pthread_atfork(NULL, NULL, release);
     sigaction(SIGSEGV, &(struct sigaction){.sa_sigaction = answer, .sa_flags = SA_SIGINFO}, NULL);
     if (allow_cpuid(0)) {
         perror("This machine cannot trap CPUID");

@@ -76,7 +76,7 @@ def load_into(model: nn.Module, checkpoint: Any, origin: str) -> None:
     for names, state in _parts(checkpoint, fewest):
         try:
             state = convert(state, model) if convert else state
-        except (RuntimeError, KeyError):
+        except Exception:  # The part is of another family, such as a text encoder.
             continue
         if faults := _faults(state, own):
             misfits.append(faults)
