@@ -12,7 +12,7 @@ from couq_dist.cli.options import given, shared
 @shared(FILTERS, without=["status"])
 def report(
     context: typer.Context,
-    run: Annotated[str, typer.Argument(help="A sweep's output folder or URI.")],
+    runs: Annotated[list[str], typer.Argument(help="Sweeps' output folders or URIs.")],
     output: Annotated[
         str | None, typer.Option(metavar="DIR", help="Where to write.", show_default="RUN/report")
     ] = None,
@@ -26,10 +26,10 @@ def report(
     ] = None,
     figure_format: Annotated[str, typer.Option(metavar="pdf|png|svg", help="For figures.")] = "pdf",
 ) -> None:
-    """Write a sweep's report, also while it runs, and print the page's path."""
+    """Write a report on sweeps, also while they run, and print the page's path."""
     chosen = given(context, FILTERS)
     print(
         couq_dist.write_report(
-            run, output, reference=reference, figure_format=figure_format, **chosen
+            runs, output, reference=reference, figure_format=figure_format, **chosen
         )
     )

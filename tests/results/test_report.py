@@ -12,7 +12,6 @@ from couq_dist.results.report import paper, write_report
 from couq_dist.results.report.curves import curves
 from couq_dist.results.report.exports import as_csv, as_latex, as_markdown
 from couq_dist.results.report.inside import inside_trial
-from couq_dist.results.report.page import Contents, render_page
 from couq_dist.results.report.sweep import Sweep
 from couq_dist.results.report.tables import comparisons, paper_comparisons
 from couq_dist.results.run import Results
@@ -85,12 +84,6 @@ def test_the_papers_figure_stands_only_beside_its_own_setting(make, run, tmp_pat
     for cell in [drifting, make.cell("mine"), *(make.cell(**other) for other in others)]:
         make.run(tmp_path, [cell])
         assert tables_of(tmp_path)["auroc"].entries[0].published is None
-
-
-def test_validation_scores_are_called_so(make, tmp_path):
-    cell = replace(make.cell("dfm"), setup={"protocol": {"evaluation": "validation"}})
-    page = render_page(Contents.of(Sweep(Results(make.run(tmp_path, [cell]).location))))
-    assert "Scores on eurosat are from validation samples" in page
 
 
 def test_a_larger_run_has_the_papers_tables_each_with_its_own_figures(make, tmp_path):
@@ -189,7 +182,7 @@ def test_a_new_report_removes_what_the_last_one_wrote_and_nothing_else(couq, mak
     make.run(run, stale, pending=stale)
     assert couq("report", run, "--output", output).returncode == 0
     assert [file.name for file in output.glob("*/*")] == ["mine.tex"]
-    assert "3 of 3 trials are still to run" in (output / "report.html").read_text()
+    assert "3 of 3 trials are pending" in (output / "report.html").read_text()
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import cycle
 from math import log
 
 from matplotlib.ticker import MaxNLocator
@@ -15,7 +16,7 @@ MOST_BANDS = 5  # more would hide one another
 BLUE, ORANGE, GREEN, GREY = "#2f6fde", "#e8710a", "#1e9e63", "#7d8590"
 _COLOURS = (BLUE, ORANGE, GREEN, "#d93654", "#9257d6", "#14a3b8", "#a0693c", "#e561bd", "#a8a41c")
 _DASHES = ((), (4, 2), (1, 1.6), (6, 1.6, 1, 1.6))
-_MARKERS = ("o", "s", "^", "D")
+_MARKERS = ("o", "s", "^", "D", "v", "P", "X")  # 7 and 4 have no common factor: 28 looks in grey
 
 
 @dataclass(frozen=True)
@@ -61,6 +62,11 @@ class Chart:
     panels: Sequence[Panel]
     setting: GridSlice = field(default_factory=GridSlice)
     is_stacked: bool = False  # full-width panels over one x axis
+    notices: Sequence[str] = ()  # what a reader of the file alone must know
+
+    @property
+    def heading(self) -> str:
+        return ", ".join(filter(None, [self.title, self.setting.text]))
 
     @property
     def file_stem(self) -> str:
@@ -72,23 +78,20 @@ class Chart:
 
 
 def styles_of(names: Iterable[str]) -> dict[str, Style]:
-    """When the colours run out, they come round again with another dash and marker."""
-    turns = ((name, *divmod(index, len(_COLOURS))) for index, name in enumerate(names))
-    return {
-        name: Style(_COLOURS[colour], _DASHES[turn % 4], _MARKERS[turn % 4])
-        for name, turn, colour in turns
-    }
+    """Lines differ by dash and marker too, for print in grey and for colour-blind readers."""
+    looks = map(Style, cycle(_COLOURS), cycle(_DASHES), cycle(_MARKERS))
+    return dict(zip(names, looks, strict=False))
 
 
 def x_axis(label: str, positions: Sequence[float], ticks: Sequence[tuple[float, str]]) -> Axis:
     room = 0.04 * (max(positions) - min(positions)) or 0.5
-    every = -(-len(ticks) // 10)
-    return Axis(label, (min(positions) - room, max(positions) + room), ticks[::every])
+    return Axis(label, (min(positions) - room, max(positions) + room), ticks)
 
 
 def budget_positions(budgets: Sequence[float]) -> list[float]:
-    """Budgets are usually doubled, so they are spaced by ratio, unless one is 0."""
-    return [log(budget) for budget in budgets] if min(budgets) > 0 else list(budgets)
+    """Spaced by ratio, since they are usually doubled. 0, or counts beside shares, have none."""
+    have_ratios = min(budgets) > 1 or 0 < min(budgets) <= max(budgets) <= 1
+    return [log(budget) if have_ratios else place for place, budget in enumerate(budgets)]
 
 
 def y_axis(

@@ -17,7 +17,6 @@ from couq_dist.results.report.charts import (
 from couq_dist.results.report.intervals import estimate
 from couq_dist.results.report.sweep import (
     PANEL,
-    SCORES,
     GridSlice,
     Metric,
     Sweep,
@@ -29,7 +28,7 @@ from couq_dist.results.text import axis_text
 
 _X_LABELS = {
     "task": "Task",
-    "budget": "Budget (share of the pool)",
+    "budget": "Budget",
     "increment": "New classes a task",
 }
 
@@ -45,7 +44,7 @@ def curves(sweep: Sweep) -> list[Chart]:
     charts = [
         _chart(sweep, metric, over, setting, setting.select(rows))
         for over, setting, rows in wanted
-        for metric in SCORES.values()
+        for metric in sweep.scores.values()
     ]
     return [chart for chart in charts if chart.panels]
 
@@ -64,16 +63,17 @@ def _chart(
     notes = "Mean over the finished seeds; a band is the 95% confidence interval."
     if any(series.is_level for panel in panels for series in panel.series):
         notes += " A level line is a method that ignores the budget, and ran once."
-    statuses = [trial["status"] for trial in setting.select(sweep.trials)]
-    done = statuses.count("done")
-    unfinished = f" ({done} of {len(statuses)} trials)" if done < len(statuses) else ""
+    notices = list(sweep.notices)
+    if absent := sweep.without_results(setting):
+        notices.append(f"No finished trial: {', '.join(map(printable, absent))}.")
     return Chart(
         f"{metric.column}-over-{over}s",
-        f"{metric.title} over {over}s{unfinished}",
+        f"{metric.title} over {over}s",
         notes,
         {name: style for name, style in styles.items() if name in drawn},
         panels,
         setting,
+        notices=notices,
     )
 
 

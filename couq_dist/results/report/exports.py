@@ -1,10 +1,12 @@
 """A table as CSV, Markdown and LaTeX."""
 
 import re
+import unicodedata
 from collections.abc import Callable
 
 from couq_dist.io.csv import csv_text
 from couq_dist.io.text import MISSING, printable
+from couq_dist.results.report.intervals import Estimate
 from couq_dist.results.report.sweep import panel_text
 from couq_dist.results.report.tables import Score, Table
 
@@ -39,18 +41,23 @@ def as_csv(table: Table) -> str:
             "increment": column.increment,
             "metric": table.metric.column,
             "minus": table.reference,
-            "seeds": found.seeds,
-            "mean": found.mean,
-            "ci95_low": None if found.margin is None else found.bounds[0],
-            "ci95_high": None if found.margin is None else found.bounds[1],
+            "seeds": len(entry.values),
+            "planned_seeds": entry.planned_seeds,
+            **_estimate_columns(entry.estimate),
             "paper": None if entry.published is None else round(entry.published, 3),
             "paper_backbone": _paper_backbone(entry, column.backbone),
+            "notice": " ".join(table.notices),
         }
         for method, row in table.rows.items()
         for column, entry in zip(table.columns, row, strict=True)
-        if (found := entry.estimate)
+        if entry.values or not entry.has_run
     ]
     return csv_text(rows, list(rows[0]))
+
+
+def _estimate_columns(found: Estimate | None) -> dict[str, float | None]:
+    low, high = found.bounds if found and found.margin is not None else (None, None)
+    return {"mean": found.mean if found else None, "ci95_low": low, "ci95_high": high}
 
 
 def as_markdown(table: Table) -> str:
@@ -68,19 +75,21 @@ def as_markdown(table: Table) -> str:
 
 
 def as_latex(table: Table) -> str:
-    """A float for \\input. It needs the booktabs and adjustbox packages."""
+    """A float for \\input. It needs the booktabs and graphicx packages."""
     spans = (rf"\multicolumn{{{n}}}{{c}}{{{_latex(name)}}}" for name, n in table.datasets)
     head = [["Method", *spans]]
     if any(column.subtitle for column in table.columns):
         head.append(["", *(_latex(column.subtitle) for column in table.columns)])
     body = _body(table, _latex, r"\textbf{{{}}}", _stacked if table.is_wide else " ".join)
+    environment = "table*" if len(table.columns) > 2 else "table"
     lines = [
-        r"% Needs \usepackage{adjustbox,booktabs}",
-        r"\begin{table*}",
+        r"% Needs \usepackage{booktabs,graphicx}",
+        rf"\begin{{{environment}}}",
         r"\centering",
         rf"\caption{{{_latex(_heading(table))}. {_latex(table.notes)}}}",
+        rf"\label{{tab:{table.file_stem}}}",
         r"\smallskip",
-        r"\adjustbox{max width=\textwidth}{%",
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         rf"\begin{{tabular}}{{l{'c' * len(table.columns)}}}",
         r"\toprule",
         *(" & ".join(cells) + r" \\" for cells in head),
@@ -88,7 +97,7 @@ def as_latex(table: Table) -> str:
         *("{}" + " & ".join(cells) + r" \\" for cells in body),
         r"\bottomrule",
         r"\end{tabular}}",
-        r"\end{table*}",
+        rf"\end{{{environment}}}",
     ]
     return "\n".join(lines) + "\n"
 
@@ -131,7 +140,15 @@ def _paper_backbone(entry: Score, backbone: str | None) -> str | None:
 
 
 def _latex(text: str) -> str:
-    return text.translate(_LATEX)
+    return re.sub(r"[^ -~·]", _beyond_ascii, text.translate(_LATEX))
+
+
+def _beyond_ascii(match: re.Match[str]) -> str:
+    """pdfLaTeX stops at most characters but accented Latin letters, so there they are spelt out."""
+    character = match[0]
+    if ord(character) < 0x100 and unicodedata.normalize("NFD", character)[0].isascii():
+        return character
+    return rf"{{\ifdefined\Umathchar {character}\else[U+{ord(character):04X}]\fi}}"
 
 
 def _markdown(text: str) -> str:

@@ -25,12 +25,12 @@ from couq_dist.results.text import axis_text
 
 _STYLES = {
     "old classes": Style(BLUE),
-    "new classes": Style(ORANGE),
+    "new classes": Style(ORANGE, (1, 1.6), "v"),
     "threshold": Style(GREY, (4, 2), None),
-    "pool AUROC": Style("#9257d6", marker="s"),
-    "pseudo-label precision": Style(GREEN),
+    "pool AUROC": Style("#9257d6", (), "s"),
+    "pseudo-label precision": Style(GREEN, (4, 2), "P"),
     "pseudo-labels": Style(GREEN, (4, 2), "^"),
-    "labels asked for": Style("#d93654", marker="D"),
+    "labels asked for": Style("#d93654", (), "D"),
 }
 _NOTES = (
     "Judged on the pool's hidden labels, at each iteration of each task. Scores are rescaled to "

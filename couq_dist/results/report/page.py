@@ -4,7 +4,7 @@ import base64
 import hashlib
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass, replace
 from datetime import UTC, datetime
 from importlib import resources
 from math import inf
@@ -18,9 +18,9 @@ from couq_dist.io.text import printable
 from couq_dist.results.leaderboard import distinct, grouped
 from couq_dist.results.report import paper
 from couq_dist.results.report.charts import Axis, Chart, y_axis
+from couq_dist.results.report.classes import ClassTable, class_tables
 from couq_dist.results.report.curves import curves
-from couq_dist.results.report.inside import inside_trial
-from couq_dist.results.report.sweep import Sweep
+from couq_dist.results.report.sweep import PANEL, Sweep
 from couq_dist.results.report.tables import (
     Comparison,
     Table,
@@ -28,10 +28,11 @@ from couq_dist.results.report.tables import (
     detail_tables,
     paper_comparisons,
 )
+from couq_dist.results.report.trials import Trial, trials_of
 from couq_dist.results.store import Row
 from couq_dist.results.text import axis_text
 
-MAX_TRIAL_CHARTS = 1000  # each adds up to 10 kB to the page
+_SCRIPTS = ("elements.js", "charts.js", "tables.js", "page.js")
 
 
 @dataclass(frozen=True)
@@ -41,24 +42,19 @@ class Contents:
     paper_comparisons: Sequence[Comparison]
     details: Sequence[Table]
     curves: Sequence[Chart]
-    trials: Sequence[tuple[Row, Chart]]  # the reference method's come first
-    trials_left_out: int
+    classes: Sequence[ClassTable]
+    trials: Sequence[Trial]
 
     @classmethod
     def of(cls, sweep: Sweep) -> "Contents":
-        trials = sorted(
-            grouped(sweep.iterations, AXES).values(),
-            key=lambda rounds: (rounds[0]["seed"], rounds[0]["method"] != sweep.reference),
-        )
-        charts = [(rounds[0], inside_trial(rounds)) for rounds in trials[:MAX_TRIAL_CHARTS]]
         return cls(
             sweep,
             comparisons(sweep),
             paper_comparisons(sweep),
             detail_tables(sweep),
             curves(sweep),
-            [(place, chart) for place, chart in charts if chart.panels],
-            len(trials[MAX_TRIAL_CHARTS:]),
+            class_tables(sweep),
+            trials_of(sweep),
         )
 
     @property
@@ -68,17 +64,17 @@ class Contents:
 
     @property
     def figures(self) -> list[Chart]:
-        return [*self.curves, *(chart for _, chart in self.trials[:1])]
+        first = [trial.chart for trial in self.trials if trial.chart][:1]
+        return [*self.curves, *(replace(chart, notices=self.sweep.notices) for chart in first)]
 
 
 def render_page(contents: Contents) -> str:
     sweep = contents.sweep
-    script, style = (
-        resources.files(__package__).joinpath(name).read_text("utf-8")
-        for name in ("page.js", "page.css")
-    )
+    web = resources.files(__package__) / "web"
+    script = "".join((web / name).read_text("utf-8") for name in _SCRIPTS)
+    style = (web / "page.css").read_text("utf-8")
     templates = Environment(
-        loader=PackageLoader(__package__, "."),
+        loader=PackageLoader(__package__, "web"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,
@@ -86,7 +82,7 @@ def render_page(contents: Contents) -> str:
     )
     templates.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     templates.globals |= {"axis_text": axis_text, "whisker_scale": _whisker_scale}
-    templates.filters |= {"printable": printable, "drawable": _drawable}
+    templates.filters |= {"printable": printable, "drawable": _drawable, "menu_value": _menu_value}
     failed = [trial for trial in sweep.trials if trial["status"] == "failed"]
     return templates.get_template("page.html").render(
         contents=contents,
@@ -94,13 +90,56 @@ def render_page(contents: Contents) -> str:
         axes={axis: distinct(sweep.trials, axis) for axis in AXES},
         statuses=Counter(trial["status"] for trial in sweep.trials),
         failures=grouped(failed, ["error"]),
+        first_trial=min(contents.trials, key=lambda trial: trial.row["status"] != "done").row,
+        menus=_trial_menus(sweep),
+        trial_table=_trial_table(contents),
         usual_budget=paper.BUDGET,
-        config=yaml.safe_dump(dict(sweep.manifest.config), sort_keys=False, allow_unicode=True),
+        configs={
+            name: yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True)
+            for name, config in sweep.manifest.configs.items()
+        },
         written=datetime.now(UTC),
         style=style,
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
+
+
+def _trial_menus(sweep: Sweep) -> dict[str, list[Any]]:
+    """The axes that tell trials apart within a setting, and their values."""
+    axes = ["dataset", "method", "seed"]
+    if len(grouped(sweep.trials, PANEL)) > len(distinct(sweep.trials, "dataset")):
+        axes.insert(1, "backbone")
+    return {axis: distinct(sweep.trials, axis) for axis in axes}
+
+
+def _trial_table(contents: Contents) -> dict[str, Any]:
+    """Each trial's place, as the menus' values name it, and its figures."""
+    trials = [trial.row for trial in contents.trials]
+    metrics = [
+        metric
+        for metric in (contents.sweep.scores | contents.sweep.details).values()
+        if any(row[metric.column] is not None for row in trials)
+    ]
+
+    def figures(row: Row) -> list[float | None]:
+        return [None if row[m.column] is None else m.scale * row[m.column] for m in metrics]
+
+    return {
+        "headings": [metric.label for metric in metrics],
+        "trials": [
+            {
+                "at": {axis: _menu_value(trial.row[axis]) for axis in AXES},
+                "status": "left out" if trial.is_left_out else trial.row["status"],
+                "figures": _drawable(figures(trial.row)),
+            }
+            for trial in contents.trials
+        ],
+    }
+
+
+def _menu_value(value: object) -> str:
+    return "" if value is None else printable(str(value))
 
 
 def _drawable(value: Any) -> Any:

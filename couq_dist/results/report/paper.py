@@ -24,7 +24,16 @@ BACKBONES = {
     "vit_base_patch16_224.dino": "ViT-B",
     "vit_small_patch16_224.dino": "ViT-S",
 }
-_TIDY = {"old_per_new": 2, "long_tail": 1, "quiet_tasks": 0, "label_noise": 0, "drift": 0}
+_TIDY = {
+    "old_per_new": 2,
+    "long_tail": 1,
+    "quiet_tasks": 0,
+    "label_noise": 0,
+    "drift": 0,
+    "shared_drift": 0,
+    "full_pools": False,
+    "holdout_share": 0.35,
+}
 
 
 @dataclass(frozen=True)
@@ -47,7 +56,10 @@ def methods_of(table: int) -> list[str]:
 
 def is_tidy(protocol: Mapping[str, Any]) -> bool:
     """Whether a stream is of the kind that the paper evaluates on."""
-    return all(protocol.get(name, value) == value for name, value in _TIDY.items())
+    is_open_world = protocol.get("protocol", {}).get("name", "open_world") == "open_world"
+    return is_open_world and all(
+        protocol.get(name, value) == value for name, value in _TIDY.items()
+    )
 
 
 def published(trial: Mapping[str, Any], metric: str, table: int | None = None) -> Published | None:

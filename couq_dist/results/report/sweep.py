@@ -6,8 +6,10 @@ from functools import cached_property
 from typing import Any
 
 from couq_dist.errors import UserError, suggest
+from couq_dist.experiment.records import MeasureInfo
 from couq_dist.io.text import printable
 from couq_dist.results.leaderboard import distinct, grouped
+from couq_dist.results.notices import notices
 from couq_dist.results.report import paper
 from couq_dist.results.run import Results
 from couq_dist.results.store import Row
@@ -29,14 +31,8 @@ class Metric:
         return f"{self.title} ({self.unit})" if self.unit else self.title
 
 
-AUROC = Metric(
-    "auroc", "AUROC", "%", "A task's new classes against all earlier ones; mean over tasks."
-)
-ACCURACY = Metric("accuracy", "Accuracy", "%", "Mean per-class accuracy after the last task.")
-SCORES = {metric.column: metric for metric in (AUROC, ACCURACY)}
-DETAILS = (
-    Metric("false_alarm_rate", "False alarms", "%", "Known samples called novel; mean over tasks."),
-    Metric("detection_rate", "Detections", "%", "Novel samples called novel; mean over tasks."),
+_HEADLINES = ("unseen_auroc", "auroc", "accuracy")
+_COUNTS = (
     Metric("classes_found", "Classes found", "", "New classes found in all tasks.", 1),
     Metric("labels_used", "Labels used", "", "Labels asked for in all tasks.", 1),
     Metric("seconds", "Time", "s", "One trial, on a machine that others may have shared.", 1),
@@ -73,8 +69,15 @@ class GridSlice:
 
 class Sweep:
     def __init__(self, results: Results, reference: str | None = None) -> None:
-        self.manifest, rows = results.snapshot(["tasks", "iterations"])
+        self.manifest, rows = results.snapshot(["tasks", "iterations", "classes"])
         self.trials, self.tasks, self.iterations = rows["trials"], rows["tasks"], rows["iterations"]
+        self.classes = rows["classes"]
+        self.notices = notices(self.manifest, self.trials, results.filters)
+        self.details = {
+            column: Metric(column, its.title, "%", _meaning(its))
+            for column, its in self.manifest.measures.items()
+        } | {metric.column: metric for metric in _COUNTS}
+        self.scores = {column: self.details.pop(column) for column in _HEADLINES}
         if not self.trials:
             raise UserError("No trial passes all of the filters together. Drop one of them.")
         self.methods: list[str] = distinct(self.trials, "method")
@@ -113,11 +116,20 @@ class Sweep:
         protocols = {cell.dataset: cell.setup.get("protocol", {}) for cell in self.manifest.cells}
         return {name: protocols[name] for name in distinct(self.trials, "dataset")}
 
-    @property
-    def validation_datasets(self) -> list[str]:
-        return [
-            name for name, its in self.protocols.items() if its.get("evaluation") == "validation"
-        ]
+    def without_results(self, setting: GridSlice) -> list[str]:
+        """The methods whose trials there have all failed, or are still to run."""
+        methods = grouped(setting.select(self.trials), ["method"])
+        return [method for (method,), trials in methods.items() if not is_done(trials)]
+
+
+def _meaning(measure: MeasureInfo) -> str:
+    when = {"mean": "mean over tasks", "last": "after the last task"}[measure.over_tasks]
+    return f"{measure.meaning or measure.title}; {when}."
+
+
+def is_done(trials: Iterable[Row]) -> bool:
+    """Whether any of them is."""
+    return any(trial["status"] == "done" for trial in trials)
 
 
 def default_reference(methods: Sequence[str]) -> str:

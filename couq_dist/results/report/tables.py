@@ -10,15 +10,14 @@ from couq_dist.results.leaderboard import distinct, grouped
 from couq_dist.results.report import paper
 from couq_dist.results.report.intervals import BySeed, Estimate, average, difference, estimate
 from couq_dist.results.report.sweep import (
-    DETAILS,
     PANEL,
-    SCORES,
     GridSlice,
     Metric,
     Sweep,
     backbone_text,
     by_seed,
     default_reference,
+    is_done,
 )
 
 
@@ -37,6 +36,7 @@ class Column:
 class Score:
     values: BySeed
     planned_seeds: int
+    has_run: bool = True  # false where trials are planned, and none is done
     published: float | None = None
     other_backbone: bool = False
     bold: bool = False
@@ -47,7 +47,7 @@ class Score:
 
     @property
     def is_partial(self) -> bool:
-        return 0 < len(self.values) < self.planned_seeds
+        return 0 < len(self.values) < self.planned_seeds or not self.has_run
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,7 @@ class Table:
     columns: Sequence[Column]
     rows: dict[str, list[Score]]
     upper_bounds: set[str]
+    notices: Sequence[str]
     reference: str | None = None  # set where the entries are differences from this method
 
     @property
@@ -83,7 +84,7 @@ class Table:
         if self.reference:
             notes, bold = ["Both methods of a pair see the same stream."], "the interval excludes 0"
         else:
-            notes, bold = [self.metric.meaning], "the best mean"
+            notes, bold = [self.metric.meaning], "the best on shared seeds"
         if any(len(entry.values) > 1 for entry in entries):
             notes.append(f"Mean ± 95% confidence interval over {seeds} seeds.")
         else:
@@ -98,7 +99,7 @@ class Table:
             notes.append("In brackets, for scale: the paper's figure, from its unpublished splits.")
         if any(entry.other_backbone for entry in entries):
             notes.append("† For ResNet-50, the only backbone that the paper gives here.")
-        return " ".join(notes)
+        return " ".join([*self.notices, *notes])
 
     @property
     def is_wide(self) -> bool:
@@ -125,7 +126,7 @@ def comparisons(sweep: Sweep) -> list[Comparison]:
     tables = [
         _table(sweep, setting, metric, sweep.methods)
         for setting in sweep.settings
-        for metric in SCORES.values()
+        for metric in sweep.scores.values()
     ]
     return [_compare(table, sweep.reference) for table in tables if table.rows]
 
@@ -138,7 +139,7 @@ def paper_comparisons(sweep: Sweep) -> list[Comparison]:
             methods = paper.methods_of(number)
             if not {*methods} < {*sweep.methods}:  # a run of just these has the table already
                 continue
-            table = _table(sweep, setting, SCORES[column], methods, number)
+            table = _table(sweep, setting, sweep.scores[column], methods, number)
             if any(entry.published is not None for entry in table.entries):
                 heading = f"{title} (the paper's Table {number}): {table.title}"
                 table = replace(table, name=f"paper-table-{number}", title=heading)
@@ -148,7 +149,9 @@ def paper_comparisons(sweep: Sweep) -> list[Comparison]:
 
 def detail_tables(sweep: Sweep) -> list[Table]:
     tables = [
-        _table(sweep, at, metric, sweep.methods) for at in sweep.settings for metric in DETAILS
+        _table(sweep, at, metric, sweep.methods)
+        for at in sweep.settings
+        for metric in sweep.details.values()
     ]
     return [table for table in tables if table.rows]
 
@@ -167,7 +170,7 @@ def _table(
 
     def entry(method: str, place: tuple[object, ...]) -> Score:
         group = cells.get((method, *place), [])
-        found = Score(by_seed(group, metric), len(group))
+        found = Score(by_seed(group, metric), len(group), not group or is_done(group))
         if group and paper.is_tidy(sweep.protocols[group[0]["dataset"]]):
             theirs = paper.published(group[0], metric.column, number)
             if theirs:
@@ -176,13 +179,17 @@ def _table(
         return found
 
     rows = {method: [entry(method, place) for place in places] for method in methods}
-    rows = {method: row for method, row in rows.items() if any(cell.values for cell in row)}
+    measured = {method for method, row in rows.items() if any(cell.values for cell in row)}
+    shown = measured.union(sweep.without_results(setting)) if measured else set()
+    rows = {method: row for method, row in rows.items() if method in shown}
     columns = [Column(*place) for place in places]
     if len(columns) > 1:
         columns.append(Column("Average"))
         rows = {method: [*row, _average(row)] for method, row in rows.items()}
     name = metric.column.replace("_", "-")
-    return Table(name, metric.label, metric, setting, columns, rows, sweep.upper_bounds)
+    return Table(
+        name, metric.label, metric, setting, columns, rows, sweep.upper_bounds, sweep.notices
+    )
 
 
 def _average(row: Sequence[Score]) -> Score:
@@ -190,6 +197,7 @@ def _average(row: Sequence[Score]) -> Score:
     return Score(
         average([entry.values for entry in row]),
         max(entry.planned_seeds for entry in row),
+        all(entry.has_run for entry in row),
         fmean(theirs) if len(theirs) == len(row) else None,
         len(theirs) == len(row) and any(entry.other_backbone for entry in row),
     )
@@ -200,17 +208,27 @@ def _compare(table: Table, reference: str) -> Comparison:
 
 
 def _with_best_in_bold(table: Table) -> Table:
-    rows = {method: list(row) for method, row in table.rows.items()}
-    for index in range(len(table.columns)):
-        means = {
-            method: found.mean
-            for method, row in rows.items()
-            if method not in table.upper_bounds and (found := row[index].estimate)
-        }
-        for method, mean in means.items():
-            is_best = len(means) > 1 and mean == max(means.values())
-            rows[method][index] = replace(rows[method][index], bold=is_best)
+    def is_best(method: str, column: int) -> bool:
+        ours = table.rows[method][column].values
+        rivals = [
+            row[column].values
+            for rival, row in table.rows.items()
+            if rival not in (method, *table.upper_bounds) and row[column].values
+        ]
+        competes = bool(rivals) and method not in table.upper_bounds
+        return competes and all(_is_no_worse(ours, theirs) for theirs in rivals)
+
+    rows = {
+        method: [replace(entry, bold=is_best(method, column)) for column, entry in enumerate(row)]
+        for method, row in table.rows.items()
+    }
     return replace(table, rows=rows)
+
+
+def _is_no_worse(ours: BySeed, theirs: BySeed) -> bool:
+    """A method that lacks a hard seed has a higher mean for that alone."""
+    leads = difference(ours, theirs).values()
+    return len(ours) >= len(theirs) and bool(leads) and fmean(leads) >= 0
 
 
 def _differences(table: Table, reference: str) -> Table | None:
@@ -218,7 +236,7 @@ def _differences(table: Table, reference: str) -> Table | None:
         return None
 
     def paired(ours: Score, theirs: Score) -> Score:
-        entry = Score(difference(ours.values, theirs.values), ours.planned_seeds)
+        entry = Score(difference(ours.values, theirs.values), ours.planned_seeds, ours.has_run)
         return replace(entry, bold=entry.estimate is not None and entry.estimate.excludes_zero)
 
     rows = {

@@ -1,24 +1,17 @@
-// Draws the charts that charts.py lays out. Names only ever enter the page as text nodes.
-"use strict";
+// Draws the charts that charts.py lays out.
 
 const MARKERS = {
   o: "m-3,0a3,3 0 1 0 6,0a3,3 0 1 0-6,0",
   s: "m-2.7,-2.7h5.4v5.4h-5.4z",
   "^": "m0,-4l3.8,6.6h-7.6z",
   D: "m0,-3.8l3.8,3.8l-3.8,3.8l-3.8,-3.8z",
+  v: "m0,4l3.8,-6.6h-7.6z",
+  P: "m-1.3,-4h2.6v2.7h2.7v2.6h-2.7v2.7h-2.6v-2.7h-2.7v-2.6h2.7z",
+  X: "m-2,-3.8l2,2l2,-2l1.8,1.8l-2,2l2,2l-1.8,1.8l-2,-2l-2,2l-1.8,-1.8l2,-2l-2,-2z",
 };
 const EDGE = { left: 52, right: 12, top: 8 };
 const tooltip = document.getElementById("tooltip");
-const pinned = new Set();
-
-function fill(node, attributes, children) {
-  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
-  node.append(...children);
-  return node;
-}
-const html = (tag, attributes, ...children) => fill(document.createElement(tag), attributes, children);
-const svg = (tag, attributes, ...children) =>
-  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+const CHARACTER_WIDTH = 7.5;
 
 const scale = ([low, high], from, to) => (value) => from + ((value - low) / (high - low)) * (to - from);
 
@@ -52,9 +45,20 @@ function drawSeries(series, style, xs, y) {
     const outlines = parts.map((part) => [...trace(low, part), ...trace(high, part).reverse()]);
     return svg("path", { class: "band", d: outlines.map((outline) => `M${outline.join("L")}z`).join("") });
   });
-  const points = series.is_level ? [] : parts.flat().map((i) => `${xs[i]},${y(series.values[i])}`);
+  const points = parts.flat().map((i) => `${xs[i]},${y(series.values[i])}`);
   const lines = parts.map((part) => trace(series.values, part));
   return svg("g", { class: "series", color: style.colour, "data-name": series.name }, ...bands, ...stroke(style, lines, points));
+}
+
+// The ticks whose labels have room, from the left.
+function roomy(ticks, x) {
+  let taken = -Infinity;
+  return ticks.filter(([at, words]) => {
+    const half = (CHARACTER_WIDTH * words.length) / 2;
+    if (x(at) - half < taken + 8) return false;
+    taken = x(at) + half;
+    return true;
+  });
 }
 
 function drawPanel(plot, panel, styles) {
@@ -71,7 +75,7 @@ function drawPanel(plot, panel, styles) {
       svg("line", { class: "grid", x1: EDGE.left, x2: right, y1: y(at), y2: y(at) }),
       text(words, { class: "y-tick", x: EDGE.left - 7, y: y(at), dy: 4, "text-anchor": "end" }),
     ]),
-    ...panel.x.ticks.map(([at, words]) => text(words, { x: x(at), y: bottom + 17 })),
+    ...roomy(panel.x.ticks, x).map(([at, words]) => text(words, { class: "x-tick", x: x(at), y: bottom + 17 })),
     text(panel.x.label, { x: (EDGE.left + right) / 2, y: height - 6 }),
     text(panel.y.label, { transform: `translate(12,${(EDGE.top + bottom) / 2}) rotate(-90)` }),
     cursor,
@@ -109,12 +113,13 @@ function showTooltip({ clientX, clientY }, title, rows) {
 
 // Lights the pinned names and the one pointed at, in every chart that has them.
 function highlight(pointed) {
+  const pinned = new Set(choices().getAll("pin"));
   for (const figure of document.querySelectorAll("figure:has(.panels)")) {
     for (const series of figure.querySelectorAll(".series")) {
       series.classList.toggle("lit", pinned.has(series.dataset.name) || series.dataset.name === pointed);
     }
     figure.classList.toggle("focused", figure.querySelector(".lit") !== null);
-    for (const button of figure.querySelectorAll("button")) button.ariaPressed = pinned.has(button.textContent);
+    for (const button of figure.querySelectorAll(".legend button")) button.ariaPressed = pinned.has(button.textContent);
   }
 }
 
@@ -124,17 +129,13 @@ const resizes = new ResizeObserver((entries) => {
   highlight();
 });
 
-function drawChart(figure, source) {
-  const chart = JSON.parse(source.textContent);
+function drawChart(figure, chart) {
   const styles = new Map(chart.styles);
   figure.querySelector(".legend").replaceChildren(...chart.styles.map(([name, style]) =>
     Object.assign(html("button", { type: "button" }, key(style), name), {
       onpointerenter: () => highlight(name),
       onpointerleave: () => highlight(),
-      onclick: () => {
-        if (!pinned.delete(name)) pinned.add(name);
-        highlight();
-      },
+      onclick: () => choose((next) => (next.has("pin", name) ? next.delete("pin", name) : next.append("pin", name))),
     })));
   const panels = figure.querySelector(".panels");
   for (const old of panels.children) resizes.unobserve(old);
@@ -147,36 +148,3 @@ function drawChart(figure, source) {
   }));
 }
 
-function chooseSetting(form) {
-  for (const { name, value } of form.elements) {
-    for (const card of document.querySelectorAll(`[data-${name}]`)) {
-      card.toggleAttribute(`data-other-${name}`, card.dataset[name] !== value);
-    }
-  }
-}
-
-// Not every combination is a trial: keep the choice just made, and as many others as possible.
-function chooseTrial(figure, changed) {
-  const selects = [...figure.querySelectorAll("select")];
-  const sources = [...figure.querySelectorAll("script")];
-  const at = (source, select) => Number(source.getAttribute(`data-at-${select.name}`));
-  const weight = (select) => (select === changed ? 100 : select.name === "method" ? 10 : 1);
-  const fit = (source) =>
-    selects.reduce((sum, select) => sum + weight(select) * (at(source, select) === select.selectedIndex), 0);
-  const best = changed ? sources.reduce((a, b) => (fit(b) > fit(a) ? b : a)) : sources[0];
-  for (const select of selects) {
-    const offered = new Set(sources.map((source) => at(source, select)));
-    for (const option of select.options) option.disabled = !offered.has(option.index);
-    select.selectedIndex = at(best, select);
-  }
-  drawChart(figure, best);
-}
-
-const setting = document.getElementById("setting");
-setting.onchange = () => chooseSetting(setting);
-chooseSetting(setting);
-for (const figure of document.querySelectorAll(".chart")) drawChart(figure, figure.querySelector("script"));
-for (const figure of document.querySelectorAll("#trial figure")) {
-  figure.onchange = (event) => chooseTrial(figure, event.target);
-  chooseTrial(figure);
-}
