@@ -20,6 +20,8 @@ from .deploy.predictor import Predictor as Predictor
 from .deploy.restore import list_versions as list_versions
 from .deploy.restore import prune as prune
 from .deploy.restore import restore as restore
+from .deploy.scan import Scan as Scan
+from .deploy.scan import scan as scan
 from .engine.cluster.startup import ray_session as ray_session
 from .engine.extraction import extract as extract
 from .engine.jobs.client import Cluster as Cluster

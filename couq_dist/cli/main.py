@@ -20,6 +20,7 @@ from couq_dist.cli.options import say
 from couq_dist.cli.predict import predict
 from couq_dist.cli.report import report
 from couq_dist.cli.results import results
+from couq_dist.cli.scan import scan
 from couq_dist.cli.sweep import sweep
 from couq_dist.cli.versions import prune, restore
 from couq_dist.data.embedding.allocator import keep_freed_memory
@@ -28,7 +29,7 @@ from couq_dist.errors import UserError
 _PANELS: dict[str, list[Any]] = {
     "Experiments": [sweep, extract, results, report, cache],
     "On a cluster": [submit, jobs, follow, stop],
-    "On your own data": [fit, predict, adapt, add, evaluate, classes, export, restore, prune],
+    "On your own data": [fit, predict, scan, adapt, add, evaluate, classes, export, restore, prune],
 }
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)

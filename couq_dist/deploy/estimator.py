@@ -23,6 +23,7 @@ from couq_dist.deploy.labelling.interview import Interview, Transcript
 from couq_dist.deploy.ledger import Ledger
 from couq_dist.deploy.limits import check_class_count, check_width
 from couq_dist.deploy.model import FALSE_ALARM_RATE, Model, check_rate
+from couq_dist.deploy.scan import Scan, scan_batch
 from couq_dist.deploy.space import FeatureSpace
 from couq_dist.deploy.transaction import changing
 from couq_dist.deploy.versions import ModelFolder
@@ -169,6 +170,17 @@ class OpenWorldClassifier(ClassifierMixin, BaseEstimator):
         """Whether each row's novelty is past the threshold for `false_alarm_rate`."""
         vectors = self._vectors(X)
         return self.model_.is_novel(vectors, self.false_alarm_rate)
+
+    def scan(self, X: ArrayLike, groups: ArrayLike | None = None) -> Scan:
+        """Judge the rows together: is nothing new, a new class or a shift? Nothing is learnt.
+
+        `groups` names each row's video or scene. The ids in the result are row numbers.
+        """
+        vectors = self._vectors(X)
+        scenes = group_names(groups, len(vectors))
+        return scan_batch(
+            self.model_, vectors, false_alarm_rate=self.false_alarm_rate, groups=scenes
+        )
 
     def save(self, folder: Place, candidate: bool = False) -> int:
         """Add this model to a model folder, as `couq fit` does, and return its version."""
