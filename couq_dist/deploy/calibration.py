@@ -18,8 +18,8 @@ from couq_dist.methods.learner import Learner
 from couq_dist.methods.parts.labels import SKIP
 from couq_dist.methods.parts.thresholds import threshold
 
-# A fit that lacks a fifth of a few hundred samples finds everything more novel than the whole one.
-_FEWEST_FOLDS, _SAMPLES_FITTED = 5, 12_000
+# A fit that lacks a fifth of the samples scores unlike the whole one, so folds are as many as pay.
+_FEWEST_FOLDS, _SAMPLES_FITTED = 5, 30_000
 _MOST_OUTPUTS, _FEWEST_SAMPLES = 500_000, 2000  # that the probabilities are fitted to
 
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from couq_dist.compute.backend import Backend, Flags, Floats, Ints, blocks, to_host
-from couq_dist.compute.linear import normalise, places_in, rows_by_label, softmax
+from couq_dist.compute.linear import places_in, rows_by_label, softmax
 from couq_dist.deploy.calibration import Calibration, calibrate, from_exemplars, refitter
 from couq_dist.deploy.copies import distinct_examples, distinct_pool
 from couq_dist.deploy.probabilities import class_shares
@@ -238,14 +238,6 @@ class Model:
             self.name_of(code): float(np.mean(predicted[judged[rows]] == code))
             for code, rows in rows_by_label(codes[judged]).items()
         }
-
-    def likeliest_class(self, vector: Vectors) -> str:
-        """A class with a name: the nearest exemplar's, where the learner predicts none."""
-        if self.learner.classifies and (code := self.codes(vector[None])[0]) >= 0:
-            return self.classes[code]
-        codes = self.reference.codes
-        closeness = normalise(self.reference.vectors) @ vector
-        return self.classes[codes[np.where(codes >= 0, closeness, -np.inf).argmax()]]
 
     def novelty(self, vectors: Vectors) -> Floats:
         """How unlike all known classes each sample is."""
