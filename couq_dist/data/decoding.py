@@ -117,7 +117,8 @@ def brightest(content: bytes) -> int | None:
     """The highest value in an image of more than 8 bits, less its hot pixels. None for others."""
     with suppress(UnreadableImage), _opened(content, "An image") as image:
         if _is_deep(image):
-            return _peak(_deep_values(image, content))
+            values = _deep_values(image, content)
+            return _peak(np.where(values == FULL_RANGE, 0, values))  # saturated, or no data
     return None
 
 
@@ -207,6 +208,8 @@ def _narrowed(image: Image.Image, content: bytes, white_level: int | None) -> Im
     """One scale for all images: stretching each to its own range would erase their brightness."""
     if white_level not in (None, FULL_RANGE) or image.mode.startswith("I"):
         narrow = _scaled(_deep_values(image, content), white_level or FULL_RANGE)
+        if image.mode == "RGBA":
+            narrow.putalpha(image.getchannel("A"))
     else:
         narrow = _upright(image)
     return narrow if white_level else _unless_black(narrow)
@@ -225,6 +228,8 @@ def _deep_values(image: Image.Image, content: bytes) -> NDArray[Any]:
         return _within(_upright(image), FULL_RANGE)
     # Pillow keeps the high byte of 16-bit colour. Told the other byte order, it keeps the low one.
     other = Image.open(io.BytesIO(content), formats=_formats())
+    if other.mode not in ("RGB", "RGBA") or "LA;" in str(other.tile):
+        return np.asarray(_upright(image).convert("RGB"), np.uint16) << 8
     other.tile = [tile._replace(args=_other_byte_order(tile.args)) for tile in other.tile]
     high, low = (np.asarray(_upright(half), np.uint16)[..., :3] for half in (image, other))
     return high << 8 | low

@@ -140,9 +140,10 @@ class TableFeatures(FeatureSet):
     def __init__(self, table: Table, source: Source, store: FeatureStore) -> None:
         samples = table.described().named(source)
         rows = samples.chosen_by(source)
-        self._table, self._rows = table, np.fromiter(rows, np.intp, len(rows))
+        is_whole = len(rows) == len(samples)
+        self._table, self._rows = table, np.arange(len(rows)) if is_whole else np.array(rows)
         files_digest = store.memo.of_all(table.root, table.files)
-        content = files_digest, table.column, digest(self._rows.tobytes()).hex()
+        content = files_digest, table.column, digest(self._rows.data).hex()
         super().__init__(samples.take(rows), table.recipe, content)
 
     def blocks(self) -> tuple[Samples, Iterator[Vectors], dict[str, str]]:

@@ -75,7 +75,21 @@ def load_features(
     device: DeviceChoice = "auto",
     progress: Progress | None = None,
 ) -> Features:
-    """The embeddings of any source. Images are embedded once, and then read from the store."""
+    """The embeddings of any source. Images are embedded once, and then read from the store.
+
+    Parameters
+    ----------
+    source : a path, a URI, the name of a built-in data set, or a `Source`.
+    backbone : what embeds images. It is not applied to a table of embeddings.
+    store : the feature store; by default `$COUQ_CACHE`, or `~/.cache/couq`.
+    device : where to embed.
+    progress : called with the number of images done, and the number to do.
+
+    Example
+    -------
+    >>> load_features("photos/").vectors.shape  # doctest: +SKIP
+    (120, 384)
+    """
     resolved = resolve_device(device)
     features = open_features(source, backbone, store=store, device=resolved)
     embed_missing(features, resolved, progress)

@@ -18,6 +18,7 @@ from couq_dist.io.csv import Sheet, SheetRow, unguarded
 logger = logging.getLogger(__name__)
 
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # which labelling tools put before a file's name
+_DERIVED = re.compile("mask|thumb|seg|annot", re.IGNORECASE)
 _SAMPLED_ROWS = 500
 
 Parts = tuple[str, ...]
@@ -51,7 +52,10 @@ class Matcher:
             for place in dict.fromkeys([*named, *range(len(sheet.header))])
         }
         has_files = {place: any(map(is_image, cells[place])) for place in cells}
-        ranked = sorted(cells, key=lambda place: not has_files[place])
+        # Beside a usual column of files, any other has their masks or thumbnails.
+        is_settled = any(has_files[place] for place in named)
+        others = [p for p in cells if p not in named and not _DERIVED.search(sheet.header[p])]
+        ranked = sorted([*named, *([] if is_settled else others)], key=lambda p: not has_files[p])
         counts = {}
         for place in ranked:
             counts[place] = self._count(sorted(cells[place]))

@@ -9,6 +9,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping
 from difflib import SequenceMatcher
 from functools import lru_cache
+from typing import cast
 
 import numpy as np
 
@@ -88,14 +89,14 @@ def class_names(
             name_of[text] = same[0]
         elif (is_missing := _is_missing(text, numbers, known)) is None:
             raise UserError(
-                f"{origin}: {count:,} samples are labelled {text!r}, which may be a class or the "
-                f"lack of one. If it is a class, confirm it with {remedy}. If not, leave those "
-                "labels blank, or call their folder `unlabelled`."
+                f"{origin}: the label {text!r} ({count:,} of {len(labels):,}) may be a class or "
+                f"the lack of one. If it is a class, confirm it with {remedy}. If not, leave "
+                "those labels blank, or call their folder `unlabelled`."
             )
         elif is_missing:
             name_of[text] = None
             logger.warning(
-                f"{origin}: reading {text!r} as no label, for {count:,} samples. "
+                f"{origin}: reading {text!r} as no label ({count:,} of {len(labels):,}). "
                 f"If it is a class, confirm it with {remedy}."
             )
         else:
@@ -115,7 +116,12 @@ def class_names(
         if name := name_of[text]:
             sizes[name] += count
     _warn_of_slips(sizes, known, origin)
-    return list(map({label: name_of[text] for label, text in text_of.items()}.__getitem__, labels))
+    named = {label: name_of[text] for label, text in text_of.items()}
+    if all(
+        label is name or (type(label) is str and label == name) for label, name in named.items()
+    ):
+        return cast(list[str | None], labels)  # A copy of ten million would be 80 MB.
+    return list(map(named.__getitem__, labels))
 
 
 def marks_no_label(name: str) -> bool:

@@ -136,7 +136,11 @@ class Samples:
         known = {*self.declared, *chosen}
         if source.classes:  # What they leave out needs no ruling.
             known |= set(filter(looks_like_no_label, filter(None, set(self.labels))))
-        return replace(self, labels=class_names(self.labels, known, self.origin))
+        labels = self.labels
+        if source.splits:
+            pairs = zip(labels, self.splits, strict=True)
+            labels = [label if split in source.splits else None for label, split in pairs]
+        return replace(self, labels=class_names(labels, known, self.origin))
 
     def chosen_by(self, source: Source) -> Sequence[int]:
         """The rows that a source's `classes`, `splits` and `max_per_class` leave, in order."""

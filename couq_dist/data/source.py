@@ -21,14 +21,29 @@ def anchored(place: str, folder: Place) -> str:
 
 
 class Source(BaseModel):
-    """Images or embeddings, and which of them to use. Nothing is read until it is opened."""
+    """Images or embeddings, and which of them to use. Nothing is read until it is opened.
+
+    Parameters
+    ----------
+    path : a folder, archive, manifest or table, or its URI. With `builtin`, that set's folder.
+    builtin : a data set by name.
+    id_column, label_column, image_column, embedding_column : where they have no usual names.
+    group_column : each sample's video track or scene, whose frames are held out together.
+    literal_labels : classes as they are written, though they look like none or like another.
+    classes, splits : keep only these.
+    max_per_class : the most samples to take of each class in each split.
+
+    Example
+    -------
+    >>> Source(path="pets.csv", label_column="breed", splits=["train"]).splits
+    ('train',)
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
     reads_labels: ClassVar[bool] = True
     may_hold_one_class: ClassVar[bool] = False
 
     path: str | None = None
-    """A folder, manifest or table, or its URI. With `builtin`, the folder that holds that set."""
     builtin: Builtin | None = None
 
     id_column: str | None = None
@@ -36,15 +51,12 @@ class Source(BaseModel):
     image_column: str | None = None
     embedding_column: str | None = None
     group_column: str | None = None
-    """Names each sample's video track or scene, so that its near copies are held out with it."""
 
     literal_labels: tuple[str, ...] = ()
-    """Labels that are classes as they are written, though they look like none or like another."""
 
     classes: tuple[str, ...] | None = None
     splits: tuple[Literal["train", "validation", "test"], ...] | None = None
     max_per_class: PositiveInt | None = None
-    """The most samples to take of each class in each split."""
 
     @model_validator(mode="after")
     def _has_an_origin(self) -> Self:

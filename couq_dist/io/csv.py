@@ -10,12 +10,11 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from couq_dist.errors import UserError
 from couq_dist.io.columns import choose_column, plain
 from couq_dist.io.kinds import other_kind
-from couq_dist.io.location import Location
 
 _DELIMITERS = ",;\t|"
 _SPACES = " "
@@ -184,8 +183,3 @@ def csv_text(rows: Iterable[Mapping[str, object]], columns: Sequence[str]) -> st
     writer.writerow(map(spreadsheet_text, columns))
     writer.writerows([spreadsheet_text(row[column]) for column in columns] for row in rows)
     return "".join(f"{line[:-2]}\n" for line in lines)
-
-
-def read_sheet(file: Any, columns: Any) -> list[Any]:
-    rows = csv.DictReader(io.StringIO(Location.of(file).read().decode("utf-8-sig"), newline=""))
-    return [SimpleNamespace(values=row) for row in rows]

@@ -9,7 +9,7 @@ import xxhash
 DIGEST_BYTES = 16
 
 
-def digest(content: bytes) -> bytes:
+def digest(content: bytes | memoryview) -> bytes:
     return xxhash.xxh3_128_digest(content)
 
 

@@ -146,7 +146,8 @@ def write_deep(folder, peaks, hot=()):
     folder.mkdir()
     for number, peak in enumerate(peaks):
         values = np.rint(peak * RAMP).astype(np.uint16)
-        values[0, :2] = 65535 if number in hot else 0
+        if number in hot:
+            values[0], values[1, :2] = 65535, 50000
         Image.fromarray(values).save(folder / f"{number}.png")
     return folder
 
@@ -173,7 +174,7 @@ def test_a_model_reads_a_dark_batch_on_its_own_scale(tmp_path, tiny):
 
 
 def test_images_with_no_scale_in_common_need_a_white_level(tmp_path, load, tiny):
-    folder = write_deep(tmp_path / "mixed", [65535, 3000, 2000])
+    folder = write_deep(tmp_path / "mixed", [60000, 3000, 2000])
     with pytest.raises(UserError, match=r"'0.png' reaches .*--white-level"):
         load(folder)
     assert len(load(folder, backbone=tiny.model_copy(update={"white_level": 4095})).ids) == 3

@@ -85,6 +85,13 @@ def test_namesakes_are_told_apart_by_the_sheets_split_and_the_rows_label(tmp_pat
     assert found == {"train/cat/1.png": "cat", "train/dog/1.png": "dog"}
 
 
+def test_masks_are_not_taken_for_the_images(tmp_path):
+    text = "id,mask,label\na,a_mask.png,cat\n"
+    assert manifest(tmp_path, text, ["a.png", "a_mask.png"]) == {"a.png": "cat"}
+    text = "path,outline,label\ngone.png,a_mask.png,cat\n"
+    assert manifest(tmp_path, text, []) == {"gone.png": "cat"}
+
+
 def test_row_numbers_are_not_taken_for_numbered_images(tmp_path):
     text = "id,image,label\n0,1.png,cat\n1,0.png,dog\n"
     for read in (manifest, answers):

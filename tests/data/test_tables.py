@@ -43,7 +43,8 @@ def test_integers_that_a_gap_turned_to_floats_are_still_those_labels(path, load)
 
 
 def test_a_selection_keeps_rows_and_vectors_together(path, load, monkeypatch):
-    monkeypatch.setattr("couq_dist.data.sources.tables.BLOCK_ROWS", 1)
+    for layout in ("shards", "arrays"):
+        monkeypatch.setattr(f"couq_dist.data.sources.{layout}.BLOCK_ROWS", 1)
     save(path, embedding=VECTORS, label=list("aba"), split=["train", "train", "test"])
     features = load(Source.of(path, classes=["a"]))
     np.testing.assert_array_equal(features.vectors, VECTORS[[0, 2]])

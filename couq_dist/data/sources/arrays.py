@@ -17,11 +17,11 @@ from numpy.typing import NDArray
 from couq_dist.data.names import label_text
 from couq_dist.data.samples import split_in
 from couq_dist.data.source import Source
-from couq_dist.data.sources import tables
 from couq_dist.data.sources.folders import describe
+from couq_dist.data.sources.parts import BLOCK_ROWS, Part
 from couq_dist.data.sources.shards import ParquetPart
 from couq_dist.data.sources.sheet_tables import sheet_part
-from couq_dist.data.sources.tables import Part, Table
+from couq_dist.data.sources.tables import Table
 from couq_dist.errors import UserError
 from couq_dist.io import columns, files, parquet
 from couq_dist.io.kinds import other_kind_at
@@ -66,7 +66,7 @@ class Array:
     def blocks(self) -> Iterator[NDArray[Any]]:
         with self._opened() as stream:
             shape, is_by_column, dtype = _header(stream)
-            width, step = math.prod(shape[1:]), tables.BLOCK_ROWS
+            width, step = math.prod(shape[1:]), BLOCK_ROWS
             whole = self.whole().reshape(-1, width) if is_by_column else None
             for start in range(0, shape[0], step):
                 if whole is not None:

@@ -92,6 +92,8 @@ def open_manifest(sheet: Sheet, folder: Location, source: Source, matcher: Match
 
 def read_manifest(sheet: Sheet, source: Source, matcher: Matcher) -> Manifest:
     rows = list(sheet.rows())
+    if not sheet.header:
+        raise UserError(f"{sheet.place} holds no samples.")
     path = sheet.column(source.image_column)
     if path is None and (path := matcher.column(sheet, rows, columns.IMAGE)) is None:
         raise UserError(

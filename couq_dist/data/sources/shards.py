@@ -19,8 +19,9 @@ from numpy.typing import NDArray
 from couq_dist.data.images import Address, ImageReader, ImageSet
 from couq_dist.data.samples import SPLITS
 from couq_dist.data.source import Source
-from couq_dist.data.sources import tables
-from couq_dist.data.sources.tables import Part, Rows, Table
+from couq_dist.data.sources import numbered
+from couq_dist.data.sources.parts import BLOCK_ROWS, Part, Rows
+from couq_dist.data.sources.tables import Table
 from couq_dist.errors import UserError
 from couq_dist.io import columns, files, parquet
 from couq_dist.io.location import Location
@@ -33,8 +34,8 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 
 def shards_among(names: list[str], has_images: bool) -> list[str]:
     """A folder's Parquet files, if they are its data and not a by-product beside its images."""
-    numbered = [name for name in names if _HUB_SHARD.search(name)]
-    found = numbered or [n for n in names if not has_images and files.suffix(n) in SUFFIXES]
+    of_hub = [name for name in names if _HUB_SHARD.search(name)]
+    found = of_hub or [n for n in names if not has_images and files.suffix(n) in SUFFIXES]
     return [name for name in found if "_temporary/" not in name]  # a failed Spark job's
 
 
@@ -103,7 +104,7 @@ class ParquetPart(Part):
     def vectors(self, id_of: Callable[[int], str]) -> Iterator[NDArray[Any]]:
         start, width = 0, None
         with parquet.opened(self.file) as table:
-            for batch in table.iter_batches(tables.BLOCK_ROWS, columns=self.data):
+            for batch in table.iter_batches(BLOCK_ROWS, columns=self.data):
                 if len(self.data) > 1:
                     cells = [batch[name].to_numpy(zero_copy_only=False) for name in self.data]
                     yield np.stack(cells).T
@@ -243,7 +244,7 @@ def _data_columns(
         stems = list(columns.numbered_columns(numbers))
         is_called_so = columns.find_column(stems, [given] if given else columns.EMBEDDING[:-1])
         if (is_called_so and not named) or not (has_list or given):
-            family = tables.choose_family(numbers, given, tables.names_paths(names), origin)
+            family = numbered.choose_family(numbers, given, numbered.names_paths(names), origin)
             if family:
                 return *family, False
         if column := pick(given, columns.EMBEDDING, _is_vector, "embedding_column"):

@@ -12,7 +12,8 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from couq_dist.data.source import Source
-from couq_dist.data.sources import tables
+from couq_dist.data.sources import numbered
+from couq_dist.data.sources.parts import BLOCK_ROWS, Part
 from couq_dist.errors import UserError
 from couq_dist.io import columns
 from couq_dist.io.csv import Sheet, SheetRow, unguarded
@@ -23,7 +24,7 @@ _BINARY = {"0", "1", "0.0", "1.0"}
 
 
 @dataclass
-class SheetPart(tables.Part):
+class SheetPart(Part):
     """Parsed once and held, since text is slow to parse."""
 
     texts_of: dict[str, list[str]]
@@ -33,8 +34,8 @@ class SheetPart(tables.Part):
         yield pa.array([unguarded(text) or None for text in self.texts_of[column]], pa.string())
 
     def vectors(self, id_of: Callable[[int], str]) -> Iterator[NDArray[Any]]:
-        for start in range(0, self.count, tables.BLOCK_ROWS):
-            yield self.embeddings[start : start + tables.BLOCK_ROWS]
+        for start in range(0, self.count, BLOCK_ROWS):
+            yield self.embeddings[start : start + BLOCK_ROWS]
 
 
 def embedding_columns(sheet: Sheet, source: Source) -> tuple[str, list[str]] | None:
@@ -48,10 +49,10 @@ def embedding_columns(sheet: Sheet, source: Source) -> tuple[str, list[str]] | N
         return named, [named]
     values = dict(zip(sheet.header, map(set, zip(*head, strict=True)), strict=True))
     numbers = [name for name in sheet.header if any(map(_NUMBER.match, values[name]))]
-    numbered = (name for family in columns.numbered_columns(numbers).values() for name in family)
-    if not given and all(values[name] <= _BINARY for name in numbered):  # one-hot labels
+    in_families = (name for family in columns.numbered_columns(numbers).values() for name in family)
+    if not given and all(values[name] <= _BINARY for name in in_families):  # one-hot labels
         return None
-    found = tables.choose_family(numbers, given, tables.names_paths(sheet.header), sheet.place)
+    found = numbered.choose_family(numbers, given, numbered.names_paths(sheet.header), sheet.place)
     if given and not found:
         sheet.column(given)
         raise UserError(f"{sheet.place}: `embedding_column` names {given!r}, which holds no lists.")
