@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Sequence
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -69,7 +70,8 @@ def main(arguments: Sequence[str] = ()) -> None:
     parser.add_argument("--other", metavar="DIR", help="another checkout, to time as well")
     options = parser.parse_args(arguments)
     with tempfile.TemporaryDirectory() as name:
-        prepare(folder := Path(name), options.rows)
+        with ProcessPoolExecutor(1) as apart:  # a child's peak memory starts at its parent's
+            apart.submit(prepare, folder := Path(name), options.rows).result()
 
         def predicted(model: str, kind: str, code: str | None = None) -> tuple[float, str]:
             if not (folder / model).exists():

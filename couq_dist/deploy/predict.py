@@ -9,10 +9,13 @@ import pyarrow as pa
 from couq_dist.compute.backend import Backend, DeviceChoice, resolve_device
 from couq_dist.deploy.inputs import Given, blocks_for
 from couq_dist.deploy.model import check_rate
+from couq_dist.deploy.overlap import overlapped
 from couq_dist.deploy.predictions import SCHEMA, Counts, as_rows, check_output, write_tables
 from couq_dist.deploy.versions import ModelFolder
 from couq_dist.io.location import Place
 from couq_dist.io.parquet import Vectors
+
+_MOST_THREADS, _MOST_BYTES_AT_ONCE = 8, 2**26
 
 
 class Judge:
@@ -46,8 +49,17 @@ class Judge:
 
     def tables(self, source: Given) -> Iterator[pa.Table]:
         """The rows of a whole source, a block at a time."""
-        for ids, vectors in blocks_for(source, self.model):
-            yield self.unreadable(ids) if vectors is None else self(ids, vectors)
+
+        def rows(block: tuple[list[str], Vectors | None]) -> pa.Table:
+            ids, vectors = block
+            return self.unreadable(ids) if vectors is None else self(ids, vectors)
+
+        blocks = blocks_for(source, self.model)
+        first = next(blocks)  # any images are embedded by now, with every thread
+        yield rows(first)
+        size = 1 if first[1] is None else first[1].nbytes
+        threads = min(_MOST_THREADS, _MOST_BYTES_AT_ONCE // size)
+        yield from overlapped(rows, blocks, threads if self.model.backend.device == "cpu" else 1)
 
     def _table(self, ids: Sequence[str], judged: dict[str, Any]) -> pa.Table:
         same = {"version": self.version, "threshold": self.threshold}

@@ -1,13 +1,17 @@
 import csv
 import json
+import threading
+import time
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from threadpoolctl import threadpool_limits
 
 import couq_dist
+from couq_dist.deploy.overlap import overlapped
 from couq_dist.errors import UserError
 
 IDS = ["-5Kx.jpg", "-3", "=1+1", 'a,"b"', "é\nü", "007", " +x", "a\rb", "NA"]
@@ -80,6 +84,20 @@ def test_a_bad_row_late_in_a_table_leaves_the_earlier_output(field, table):
     with pytest.raises(UserError, match=r"8999\.jpg"):
         couq_dist.write_predictions(source, field.model, output)
     assert output.read_bytes() == before
+
+
+def test_blocks_on_threads_keep_their_order_and_are_not_read_far_ahead():
+    read, delays = [], np.random.default_rng(0).random(40) / 500
+
+    def slowly(number):
+        time.sleep(delays[number])
+        return number, threading.get_ident()
+
+    with threadpool_limits(3, "blas"):
+        results = overlapped(slowly, (read.append(n) or n for n in range(40)), most_threads=8)
+        numbers, threads, leads = zip(*((n, t, len(read) - n) for n, t in results), strict=True)
+    assert numbers == tuple(range(40))
+    assert len(set(threads)) > 1 and max(leads) <= 4
 
 
 def test_data_in_memory_is_read_as_its_file(field):
