@@ -55,17 +55,19 @@ def merged(draw: Draw, folder: Path) -> dict[str, float]:
     return {"merge": draw.accuracy(model, names), "one fit": draw.accuracy(at_once, names)}
 
 
-def suspected(draw: Draw, folder: Path) -> dict[str, float]:
+def suspected(draw: Draw, folder: Path, peer: bool = True) -> dict[str, float]:
     """How many of the planted labels are among as many suspects."""
     classes, codes = np.unique(draw.train.label, return_inverse=True)
     planted = draw.rng.choice(len(codes), PLANTED, replace=False)
     codes[planted] = (codes[planted] + draw.rng.integers(1, len(classes), PLANTED)) % len(classes)
     fitted = couq_dist.fit(draw.train.assign(label=classes[codes]), folder, method=draw.method)
     ours = {suspect.id for suspect in fitted.suspects[:PLANTED]} & set(draw.train.id.iloc[planted])
+    if not peer:
+        return {"fit": len(ours)}
     vectors, found = StandardScaler().fit_transform(np.stack(draw.train.embedding)), []
     for strength in (0.001, 0.01, 0.1):  # the peer is given the best of these
-        peer = LogisticRegression(C=strength, max_iter=300)
-        own = cross_val_predict(peer, vectors, codes, method="predict_proba")
+        regression = LogisticRegression(C=strength, max_iter=300)
+        own = cross_val_predict(regression, vectors, codes, method="predict_proba")
         ranked = np.argsort(own[np.arange(len(codes)), codes])
         found.append(np.isin(ranked[:PLANTED], planted).sum())
     return {"fit": len(ours), "logistic regression": max(found)}

@@ -3,13 +3,15 @@
 import logging
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from couq_dist.compute.backend import DeviceChoice
 from couq_dist.deploy.fit import report_test_split
 from couq_dist.deploy.held_out import HeldOut, compare
 from couq_dist.deploy.inputs import Given
 from couq_dist.deploy.labelled import Labelled, read_labelled
 from couq_dist.deploy.ledger import Ledger
-from couq_dist.deploy.pool import EXAMPLES
+from couq_dist.deploy.pool import EXAMPLES, content_keys
 from couq_dist.deploy.suspects import Suspect, find_suspects, suspects_file
 from couq_dist.deploy.transaction import changing
 from couq_dist.io.location import Place
@@ -33,7 +35,7 @@ def add(
 ) -> Added:
     """Learn labelled samples of old or new classes, less the source's test split.
 
-    A sample that the model has been given before, with the same label, is not learnt again.
+    A sample that the model has been given before is not learnt twice: another label corrects it.
 
     Parameters
     ----------
@@ -52,14 +54,18 @@ def add(
         splits = read_labelled(source, before.backend.device, before)
         if not len(new := _not_yet_given(splits.train, labels)):
             return Added(transaction.folder.current, 0, [], None, [])
-        after = before.added(new.pool.vectors, new.names, new.pool.groups)
+        # A label replaces what the model had for that sample: a guess, or an earlier label.
+        stays = ~np.isin(content_keys(before.reference.vectors), new.pool.keys)
+        corrected = replace(before, reference=before.reference.take(stays))
+        after = corrected.added(new.pool.vectors, new.names, new.pool.groups)
         examples, suspects = new.examples(), find_suspects(after, new)
         for name, earlier in before.examples.items():
             examples[name] = [*earlier, *examples.get(name, ())][:EXAMPLES]
         report_test_split(after, splits)
+        given = Ledger.of_pool(new.pool, new.names, transaction.folder.next_number)
         version = transaction.commit(
             replace(after, examples=examples),
-            labels + Ledger.of_pool(new.pool, new.names, transaction.folder.next_number),
+            labels.without(new.pool.keys) + given,
             f"added {new.pool.name}",
             files=suspects_file(suspects),
             candidate=candidate,
@@ -74,4 +80,6 @@ def _not_yet_given(labelled: Labelled, labels: Ledger) -> Labelled:
     rows = [row for row, pair in enumerate(pairs) if pair not in given]
     if repeated := len(pairs) - len(rows):
         log.warning("%d samples have been learnt already, and are left out.", repeated)
+    if corrections := np.isin(labelled.pool.keys[rows], labels.keys).sum():
+        log.warning("%d samples had another label, which these replace.", corrections)
     return labelled.take(rows) if repeated else labelled

@@ -51,11 +51,13 @@ def compare(before: Model, after: Model) -> HeldOut | None:
     """
     (old_rows, old_keys), (new_rows, new_keys) = _judged(before), _judged(after)
     _, old, new = np.intersect1d(old_keys, new_keys, return_indices=True)
-    if not len(old):
+    old, new = old_rows[old], new_rows[new]
+    is_uncorrected = before.reference.codes[old] == after.reference.codes[new]
+    old, new = old[is_uncorrected], new[is_uncorrected]
+    if not len(codes := before.reference.codes[old]):
         return None
-    codes = before.reference.codes[old_rows[old]]
-    was_right = before.calibration.predicted[old_rows[old]] == codes
-    is_right = after.calibration.predicted[new_rows[new]] == codes
+    was_right = before.calibration.predicted[old] == codes
+    is_right = after.calibration.predicted[new] == codes
     return paired(before.classes, codes, was_right, is_right)
 
 

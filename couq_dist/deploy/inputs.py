@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
+from PIL import Image
 
 from couq_dist.compute.backend import Device
 from couq_dist.data.backbone import DEFAULT_BACKBONE, Backbone, Recipe
@@ -154,8 +155,12 @@ class OpenedInput:
             self.model_space.admit(space, origin)
         pool = Pool(origin, features.ids, features.vectors, groups=features.groups)
         if self.pictures:
-            pool = replace(pool, image=self.pictures.image, path=self.pictures.path)
+            pool = replace(pool, image=self._image, path=self.pictures.path)
         return pool, features, space
+
+    def _image(self, id: str, size: int) -> Image.Image | None:
+        """Through this object, which keeps a data frame's file in being."""
+        return self.pictures.image(id, size) if self.pictures else None
 
 
 def read_for(source: Given, model: Model) -> tuple[Pool, list[str]]:

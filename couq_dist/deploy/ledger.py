@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from couq_dist.deploy.pool import Pool
@@ -74,6 +75,9 @@ class Ledger:
     def named(self) -> list[str]:
         """The label of each row that has an id."""
         return self.table["label"].filter(self.table["id"].is_valid()).to_pylist()
+
+    def without(self, keys: NDArray[np.uint64]) -> "Ledger":
+        return Ledger(self.table.filter(pc.invert(pc.is_in(self.table["key"], pa.array(keys)))))
 
     def relabelled(self, changes: Mapping[str, str | None]) -> "Ledger":
         """With classes renamed, and without those that are mapped to None."""

@@ -41,8 +41,11 @@ class Transaction:
         """The current version."""
         model = self.folder.load(Backend(resolve_device(device)))
         labels = Ledger.read(self.folder, self.folder.current)
-        given = set(labels.column("id"))  # the first release also took guesses for examples
-        examples = {name: [e for e in own if e.id in given] for name, own in model.examples.items()}
+        # An example may since have been corrected, and the first release also took guesses.
+        given = set(zip(labels.column("id"), labels.column("label"), strict=True))
+        examples = {
+            name: [e for e in own if (e.id, name) in given] for name, own in model.examples.items()
+        }
         return replace(model, examples=examples), labels
 
     def commit(

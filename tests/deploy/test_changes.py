@@ -39,6 +39,25 @@ def test_add_learns_new_classes_under_the_model_s_spellings_and_only_once(field,
     assert (again.version, again.samples) == (2, 0)
 
 
+def test_add_corrects_a_suspect_and_can_empty_a_class(field, frame):
+    truth = frame(["Forest", "Pasture", "Sea Lake"])
+    slips = {3: "Pasture" if truth.label[3] == "Forest" else "Forest", 4: "Glacier"}
+    wrong = truth.assign(label=[slips.get(row, name) for row, name in truth.label.items()])
+    assert couq_dist.fit(wrong, field.model).suspects[0][:3] == (
+        truth.id[3],
+        slips[3],
+        truth.label[3],
+    )
+    added = couq_dist.add(truth, field.model)
+    assert (added.samples, added.suspects, added.held_out.fell) == (2, [], [])
+    assert {row["id"]: row["label"] for row in exported(field)} == dict(
+        truth[["id", "label"]].values
+    )
+    assert [row["label"] for row in couq_dist.predict(truth, field.model)] == truth.label.tolist()
+    assert ("Glacier", 0, None) in couq_dist.list_classes(field.model)
+    assert field.adapt().version == 4
+
+
 def test_add_names_the_class_that_wrong_labels_have_hurt(field, frame, couq):
     frame(["Forest"], 120).assign(label="Woods").to_parquet(file := field.folder / "woods.parquet")
     printed = couq("add", file, "--model", field.model)[1]
