@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from couq_dist.compute.backend import Floats
-from couq_dist.compute.linear import balanced_rows, normalise
+from couq_dist.compute.linear import balanced_rows, normalise, rows_by_label
+from couq_dist.compute.neighbours import nearest
 from couq_dist.compute.prototypes import WeightedSamples
 from couq_dist.deploy.labelled import Labelled
 from couq_dist.deploy.model import Model
@@ -15,8 +16,8 @@ from couq_dist.io.csv import csv_text
 from couq_dist.methods.parts.kernel_head import Space
 
 FILE = "suspects.csv"
-_LEARNER_SHARE = 0.2
-_MOST_TRUSTED, _MOST_CLASSES = 10_000, 200  # so that the second opinion costs less than the fit
+_NEIGHBOURS, _DISTANCE_POWER = 5, 4
+_MOST_TRUSTED = 20_000
 
 
 class Suspect(NamedTuple):
@@ -24,50 +25,42 @@ class Suspect(NamedTuple):
     label: str
     predicted: str
     doubt: float
-    """About the log odds against the label."""
+    """The log odds of `predicted` against `label`, discounted if others so labelled are near."""
 
 
 def find_suspects(model: Model, learnt: Labelled) -> list[Suspect]:
     """Among the samples that the model has just learnt, the most doubtful first."""
     reference, calibration = model.reference, model.calibration
     is_disputed = calibration.doubt > 0
-    places = np.flatnonzero((reference.rows >= 0) & is_disputed)
-    doubts = calibration.doubt[places]
+    if not len(places := np.flatnonzero((reference.rows >= 0) & is_disputed)):
+        return []
+    # A hard sample still resembles a few of its class. One with a wrong label resembles none.
     trusted = reference.take(reference.is_given & ~is_disputed)
-    if len(places) > 1 and 1 < len(set(trusted.codes)) <= _MOST_CLASSES:
-        second = _surprise(trusted, reference.take(places))
-        doubts = _LEARNER_SHARE * doubts + (1 - _LEARNER_SHARE) * second
-    suspects = [
+    distances = _distances_to_own_class(reference.take(places), trusted)
+    doubts = calibration.doubt[places] * distances**_DISTANCE_POWER
+    order = np.argsort(-doubts, kind="stable")
+    rows, codes = reference.rows[places[order]], calibration.predicted[places[order]]
+    return [
         Suspect(learnt.pool.ids[row], learnt.names[row], model.name_of(code), round(doubt, 2))
-        for row, code, doubt in zip(
-            reference.rows[places].tolist(),
-            calibration.predicted[places].tolist(),
-            doubts.tolist(),
-            strict=True,
-        )
+        for row, code, doubt in zip(rows, codes.tolist(), doubts[order].tolist(), strict=True)
     ]
-    return sorted(suspects, key=lambda suspect: -suspect.doubt)
 
 
-def _surprise(trusted: Reference, disputed: Reference) -> Floats:
-    """-log p(label) by logistic regression on the undisputed samples, as a second opinion.
-
-    A learner that has fitted other wrong labels is too ready to believe this one.
-    """
-    from sklearn.linear_model import LogisticRegression
-
+def _distances_to_own_class(disputed: Reference, trusted: Reference) -> Floats:
+    """The mean cosine distance, once whitened, to the nearest trusted samples of the same label."""
+    distances = np.ones(len(disputed.codes))
+    if not len(trusted.codes):
+        return distances
     trusted = trusted.take(balanced_rows(trusted.codes, _MOST_TRUSTED))
-    samples = WeightedSamples(
-        normalise(trusted.vectors), trusted.codes, np.ones(len(trusted.codes))
-    )
-    space = Space()
+    unit, space = normalise(trusted.vectors), Space()
+    samples = WeightedSamples(unit, trusted.codes, np.ones(len(unit)))
     space.observe(samples)
     space.centre_on(samples)
-    second = LogisticRegression(C=3, max_iter=500).fit(space.embed(samples.features), trusted.codes)
-    probabilities = second.predict_proba(space.embed(normalise(disputed.vectors)))
-    own = (probabilities * (disputed.codes[:, None] == second.classes_)).sum(axis=1)
-    is_comparable = np.isin(disputed.codes, second.classes_)
-    return -np.log(np.where(is_comparable, own + 1e-9, 1 / len(second.classes_)))
+    points, others = space.embed(normalise(disputed.vectors)), space.embed(unit)
+    for code, rows in rows_by_label(disputed.codes).items():
+        if len(own := others[trusted.codes == code]):
+            distances[rows] -= nearest(points[rows], own, _NEIGHBOURS)[0].mean(axis=1)
+    return distances
 
 
 def suspects_file(suspects: Sequence[Suspect]) -> dict[str, bytes]:
