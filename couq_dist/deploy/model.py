@@ -215,14 +215,17 @@ class Model:
         return probabilities
 
     def judge(self, vectors: Vectors) -> Judgement:
-        codes, confidence = [np.full(len(vectors), SKIP)], [np.full(len(vectors), np.nan)]
-        if self.learner.classifies:
-            known, codes, confidence = self.codes_known, [], []
-            for block in blocks(vectors, len(known) + vectors.shape[1]):
-                probabilities = self.probabilities(block)
-                codes.append(known[probabilities.argmax(axis=1)])
-                confidence.append(probabilities.max(axis=1))
-        return Judgement(np.concatenate(codes), np.concatenate(confidence), self.novelty(vectors))
+        if not self.learner.classifies:
+            count = len(vectors)
+            return Judgement(np.full(count, SKIP), np.full(count, np.nan), self.novelty(vectors))
+        parts = []
+        for block in blocks(vectors, len(self.codes_known) + vectors.shape[1]):
+            classes, outputs, novelty = self.learner.judge(self.backend.put(block))
+            probabilities = to_host(softmax(self.calibration.logits(outputs)))
+            parts.append(
+                (classes[probabilities.argmax(axis=1)], probabilities.max(axis=1), novelty)
+            )
+        return Judgement._make(map(np.concatenate, zip(*parts, strict=True)))
 
     def counts(self, vectors: Vectors) -> dict[str, float]:
         """How many of a batch are of each class, which is not how many are predicted so."""

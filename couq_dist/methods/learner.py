@@ -69,6 +69,8 @@ class Learner(Stateful, ABC):
             cls.assess = Learner.assess  # type: ignore[method-assign]
         if "outputs" not in vars(cls) and "predict" in vars(cls):
             cls.outputs = Learner.outputs  # type: ignore[method-assign]
+        if "judge" not in vars(cls) and vars(cls).keys() & {"outputs", "novelty"}:
+            cls.judge = Learner.judge  # type: ignore[method-assign]
 
     def __init__(self, settings: Settings, seed: int, backend: Backend, fitter: Fitter) -> None:
         self.settings, self.seed, self.backend, self.fitter = settings, seed, backend, fitter
@@ -122,6 +124,10 @@ class Learner(Stateful, ABC):
         """Higher for samples of no known class: here, the cosine distance to an exemplar."""
         similarities, _ = nearest(normalise(features), normalise(self.memory.features), 1)
         return 1 - to_host(similarities[:, 0])
+
+    def judge(self, features: Array) -> tuple[Ints, Array, Floats]:
+        """`outputs`, and then `novelty`. Override it where they share work."""
+        return *self.outputs(features), self.novelty(features)
 
     def known_novelties(self) -> Floats:
         """The `novelty` of samples of known classes that had no part in their own score."""
