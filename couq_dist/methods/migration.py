@@ -24,7 +24,7 @@ def from_format_1(arrays: dict[str, NDArray[Any]], learner: Learner) -> list[str
         if not base.__module__.startswith("couq_dist.")
         for name in vars(base).get("kept", ())
     }
-    unset = ["task_threshold"]
+    unset = ["task_threshold", "detector_centres", "detector_coefficients"]
     if getattr(learner.settings, "score", None) == "fre":
         unset.append("models.whitener")
     for path, _, name in learner.slots():

@@ -29,21 +29,22 @@ from couq_dist.methods.parts.pool_classifier import (
     Belief,
     PoolClassifier,
 )
-from couq_dist.methods.parts.pool_graph import PoolGraph
+from couq_dist.methods.parts.pool_graph import PoolGraph, at_own_share
 from couq_dist.methods.parts.prototype_memory import PrototypeMemory
 from couq_dist.methods.parts.queries import QUERIES, Candidates, highest, spread
 from couq_dist.methods.parts.settings import Settings
 from couq_dist.methods.parts.shift import measure_shift
 
 DISTANCE_WEIGHT = 0.25  # in `novelty`, beside the head's output
+_CENTRES_A_CLASS = 10
 _LEAST_DEVIATION = 0.01  # of the known samples' novelty, which may be all alike
 _KNOWN_ESCAPE = 0.75  # with no held-out exemplar, rows of this relative escape stand in for them
-_MOST_UNKNOWN = 0.8  # a row that is likelier than this to be new is not learnt as an old class
+_MOST_UNKNOWN = 0.9  # a row that is likelier than this to be new is not learnt as an old class
 _SCARCE_SHARE = 0.25  # of an even share of the pool
 _STRAY_REACH = 0.1  # of the answers' median reach; a row with less follows all answers alike
 # A pseudo-label's weight is this power of its confidence, times each of the others that applies.
 _CONFIDENCE_POWER = 3
-_WEIGHT_WHEN_OLD = 0.4
+_WEIGHT_WHEN_OLD = 0.25
 _WEIGHT_OUTSIDE_SHARE = 0.01
 _OWN_QUERY = "covering"
 
@@ -59,7 +60,7 @@ class PropagationSettings(Settings):
     prototypes: bool = True
     whitening: float = Field(default=WHITENING, ge=0, le=100)
     centres: int = Field(default=CENTRES, ge=1)
-    ridge: float = Field(default=0.3, gt=0)
+    ridge: float = Field(default=0.5, gt=0)
     neighbours: int = Field(default=10, ge=1, le=100)
     expansion: float = Field(default=2.0, ge=0)
     query: Annotated[str, AfterValidator(_known_query)] = _OWN_QUERY
@@ -89,14 +90,18 @@ class _Reading(NamedTuple):
     new_odds: Floats
 
 
+def _shortfall(outputs: Array) -> Floats:
+    return 1 - to_host(outputs.max(axis=1))
+
+
 class Propagation(Learner):
     settings_model = PropagationSettings
     settings: PropagationSettings
     revision = 6
     detects = discovers = True
     most_folds = 20
-    kept = ("head", "new_classes")
-    unsaved = ("_detector",)
+    kept = ("head", "new_classes", "detector_centres", "detector_coefficients")
+    unsaved = ("_references",)
     memory: PrototypeMemory
 
     def __init__(self, *arguments: Any) -> None:
@@ -104,9 +109,11 @@ class Propagation(Learner):
         settings = self.settings
         self.memory = PrototypeMemory(settings.buffer, settings.prototypes)
         centres = min(settings.centres, settings.buffer)
-        self.head = KernelHead(Space(settings.whitening), centres, settings.ridge)
+        self.head = KernelHead(Space(settings.whitening), centres, settings.ridge, _CENTRES_A_CLASS)
         self.new_classes = NO_ROWS
-        self._detector: tuple[KernelHead, Array] | None = None  # with the embedded prototypes
+        self.detector_centres: Array = None
+        self.detector_coefficients: Array = None
+        self._references: Array = None
 
     def learn_start(self, features: Array, labels: Ints) -> None:
         self._learn(WeightedSamples(normalise(features), labels, np.ones(len(labels))))
@@ -142,20 +149,16 @@ class Propagation(Learner):
         settings, memory, first = self.settings, self.memory.samples, len(self.memory.labels)
         points = self.head.space.embed(array_namespace(unit).concat([memory.features, unit]))
         graph = PoolGraph(points, first, settings.neighbours, settings.expansion)
-        outputs = self.head.embedded_outputs(points[first:])
-        novelty = shortfall = 1 - to_host(outputs.max(axis=1))
-        held_out = np.flatnonzero(self.memory.held_out)
-        if not len(held_out):
-            usual = novelty[graph.relative_escape() > _KNOWN_ESCAPE]
-        elif first < 2 * len(self.head.centres):
-            # The head knows so few exemplars by heart. The detector has not seen the held-out.
-            novelty, usual = self.novelty(unit), self.known_novelties()
+        outputs, detector = self.head.embedded_outputs(points[first:]), self._detector()
+        novelty = _shortfall(detector.embedded_outputs(points[first:]))
+        if len(held_out := np.flatnonzero(self.memory.held_out)):
+            usual = _shortfall(detector.embedded_outputs(points[held_out]))
         else:
-            usual = 1 - to_host(self.head.embedded_outputs(points[held_out]).max(axis=1))
+            usual = novelty[graph.relative_escape() > _KNOWN_ESCAPE]
         odds = graph.new_odds((novelty - np.median(usual)) / max(usual.std(), _LEAST_DEVIATION))
         embedded, advice = memory._replace(features=points[:first]), settings.head_advice * outputs
         classifier = PoolClassifier(graph, embedded, points[first:], advice, odds)
-        return _Reading(unit, graph, classifier, shortfall, odds)
+        return _Reading(unit, graph, classifier, _shortfall(outputs), odds)
 
     def _ask(self, reading: _Reading, known: PoolLabels, budget: int) -> Rounds:
         settings, power = self.settings, self.settings.novelty_power
@@ -200,7 +203,7 @@ class Propagation(Learner):
 
         That happens under a new camera. It takes both the answers nearby and those at large.
         """
-        chance, asked = expit(reading.new_odds), np.flatnonzero(known.asked)
+        chance, asked = expit(at_own_share(reading.new_odds)), np.flatnonzero(known.asked)
         if len(asked):
             is_old = np.isin(known.labels[asked], self.classes)
             at_large = chance[asked] @ is_old / (chance[asked].sum() + 1)
@@ -242,7 +245,7 @@ class Propagation(Learner):
 
     def _solve(self) -> None:
         self.head.solve(self.memory.samples, self.rng)
-        self._detector = None
+        self._solve_detector()
 
     def predict(self, features: Array) -> Ints:
         return self.head.predict(features)
@@ -268,13 +271,25 @@ class Propagation(Learner):
         return self.head.classes[np.concatenate(best)], np.concatenate(leads)
 
     def detector(self) -> tuple[KernelHead, Array]:
-        """A second head, which has not seen the held-out exemplars, and what it has, embedded."""
-        if self._detector is None:
-            prototypes = self.memory.samples.rows(np.flatnonzero(~self.memory.held_out))
-            head = KernelHead(self.head.space, self.head.centre_count)
-            head.solve(prototypes, np.random.default_rng(self.seed))
-            self._detector = head, head.space.embed(prototypes.features)
-        return self._detector
+        """What `novelty` reads: a second head, and the embedded prototypes."""
+        head = self._detector()
+        if self._references is None:
+            self._references = self.head.space.embed(self.memory.prototypes.features)
+        return head, self._references
+
+    def _detector(self) -> KernelHead:
+        if self.detector_centres is None:  # format 1 did not save it
+            self._solve_detector()
+        head = KernelHead(self.head.space, self.head.centre_count)
+        head.centres, head.coefficients = self.detector_centres, self.detector_coefficients
+        return head
+
+    def _solve_detector(self) -> None:
+        """It has not seen the held-out exemplars, so they show how novel known samples look."""
+        head = KernelHead(self.head.space, self.head.centre_count)
+        head.solve(self.memory.prototypes, np.random.default_rng(self.seed))
+        self.detector_coefficients, self.detector_centres = head.coefficients, head.centres
+        self._references = None
 
     def novelty(self, features: Array) -> Floats:
         """How far the detector's best output falls short of 1, and the distance to a prototype."""

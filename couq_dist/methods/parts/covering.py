@@ -1,7 +1,6 @@
 """Queries that cover the part of a pool that is isolated and novel: a weighted MaxHerding."""
 
 import numpy as np
-from scipy.special import expit
 
 from couq_dist.compute.backend import Floats, Ints, to_host
 from couq_dist.compute.coverage import Coverage, priority_sample
@@ -12,12 +11,12 @@ from couq_dist.methods.parts.pool_graph import PoolGraph
 
 MOST_QUERIES = 2000  # of one `Covering`, to bound the kernel among its candidates
 _CANDIDATES = 600
-_SHARPNESS = 4.0  # of that kernel
-_NOVELTY_SLOPE = 1.0  # a row's log weight, for each standard deviation of its novelty
+_SHARPNESS = 3.5  # of that kernel
+_NOVELTY_SLOPE = 1.2  # a row's log weight, for each standard deviation of its novelty
 _LEAST_WEIGHT = 1e-6
 _WEIGHT_WHEN_SURE = 0.05  # of a candidate whose class the answers so far have settled
 # Coverage prefers the middle of a crowd. This power of a row's own weight lets a rare class win.
-_OWN_WEIGHT_POWER = 0.5
+_OWN_WEIGHT_POWER = 1.0
 
 
 class Covering:
@@ -34,7 +33,7 @@ class Covering:
         rng: np.random.Generator,
     ) -> None:
         # With no more new-looking rows than questions, the most novel rows matter most.
-        rarity = budget / max(expit(new_odds).sum(), budget)
+        rarity = budget / max(np.sum(new_odds > 0), budget)
         standardised = (novelty - novelty.max()) / (novelty.std() + TINY)
         weights = graph.isolation**isolation_power * np.exp(rarity * _NOVELTY_SLOPE * standardised)
         weights = weights / (weights.max() + TINY) + _LEAST_WEIGHT

@@ -1,7 +1,6 @@
 """Groups of a pool's new rows, as coarse or as fine as the known classes are."""
 
 import numpy as np
-from scipy.special import expit, logit
 
 from couq_dist.compute.backend import Array, Floats, Ints, take
 from couq_dist.compute.fitter import Fitter
@@ -9,15 +8,13 @@ from couq_dist.compute.kmeans import silhouette
 from couq_dist.compute.linear import TINY, squared_norms
 from couq_dist.compute.prototypes import WeightedSamples
 from couq_dist.methods.parts.labels import NO_ROWS
-from couq_dist.methods.parts.pool_graph import PoolGraph
+from couq_dist.methods.parts.pool_graph import PoolGraph, at_own_share
 from couq_dist.methods.parts.queries import highest
 
 _COUNTS_TRIED = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 25, 32)
 _FEWEST_A_GROUP = 10
 _MOST_SAMPLES = 4000  # that K-means is fitted to
-_ODDS_WHEN_TOLD = -4.5  # with the count given, something is surely new, and less evidence will do
-_ASSUMED_SHARE = 0.15  # of new rows in a pool, at which the graph's odds are right
-_SHARE_STEPS = 20
+_ODDS_WHEN_TOLD = -1.5  # with the count given, something is surely new, and less evidence will do
 _MOST_ESCAPE = 0.6
 _COUNT_POWER = 0.15  # of the penalty on many groups, which decides where silhouettes are level
 _TIGHTNESS_POWER = 1.0  # of the penalty on groups that are tighter than the known classes
@@ -39,12 +36,12 @@ def discover(
     kinds, so it is lowered where the groups vary less than `class_variance`.
     """
     if count:
-        likely = max(int(np.sum(new_odds > _ODDS_WHEN_TOLD)), _FEWEST_A_GROUP * count)
+        likely = max(int(np.sum(at_own_share(new_odds) > _ODDS_WHEN_TOLD)), _FEWEST_A_GROUP * count)
         rows = highest(new_odds, np.arange(len(new_odds)), likely)
     else:
         # The fringe of a known class is novel too, but a walk from there meets exemplars.
         rows = np.flatnonzero(
-            (_at_own_share(new_odds) > 0) & (graph.relative_escape() < _MOST_ESCAPE)
+            (at_own_share(new_odds) > 0) & (graph.relative_escape() < _MOST_ESCAPE)
         )
     counts = [count] if count else [k for k in _COUNTS_TRIED if k * _FEWEST_A_GROUP <= len(rows)]
     if not counts:
@@ -57,15 +54,6 @@ def discover(
         key=lambda clustering: _merit(unsmoothed, clustering.assign(sample), class_variance),
     )
     return rows, np.unique(best.assign(points), return_inverse=True)[1]
-
-
-def _at_own_share(new_odds: Floats) -> Floats:
-    """The odds at this pool's own share of new rows, which EM estimates (Saerens et al., 2002)."""
-    odds = new_odds
-    for _ in range(_SHARE_STEPS):
-        share = (expit(odds).sum() + 1) / (len(odds) + 2)
-        odds = new_odds + logit(share) - logit(_ASSUMED_SHARE)
-    return odds
 
 
 def _merit(unit: Array, groups: Ints, class_variance: float) -> float:

@@ -53,6 +53,8 @@ class Space(Stateful):
 
     def centre_on(self, samples: WeightedSamples) -> None:
         shares = balanced_weights(samples.labels, samples.weights)
+        if np.ptp(samples.labels) == 0:
+            shares[:] = 0  # seen from its own mean, a lone class lies in every direction
         self.centre = like(samples.features, shares) @ samples.features
 
     def whiten(self, unit: Array) -> Array:
@@ -70,13 +72,19 @@ def _is_thin(matrix: Array) -> bool:
 
 
 class KernelHead(Head):
-    """Its centres are cluster means within each class, which beat twice as many samples."""
+    """Its centres are cluster means within each class, which beat twice as many samples.
+
+    To reach `centres_a_class`, it takes up to twice `centres`.
+    """
 
     kept = ("space", "centres", "coefficients")
 
-    def __init__(self, space: Space, centres: int, ridge: float = RIDGE) -> None:
+    def __init__(
+        self, space: Space, centres: int, ridge: float = RIDGE, centres_a_class: int = 0
+    ) -> None:
         super().__init__()
         self.space, self.centre_count, self.ridge = space, centres, ridge
+        self.centres_a_class = centres_a_class
 
     def train(self, features: Array, labels: Ints, rng: np.random.Generator) -> None:
         samples = WeightedSamples(normalise(features), labels, np.ones(len(labels)))
@@ -88,7 +96,8 @@ class KernelHead(Head):
         """Fit to unit samples, or means of them, in the space as it is."""
         self.classes, codes = np.unique(samples.labels, return_inverse=True)
         embedded = samples._replace(features=self.space.embed(samples.features))
-        count = max(self.centre_count, _FEWEST_CENTRES_A_CLASS * len(self.classes))
+        wanted = min(self.centres_a_class * len(self.classes), 2 * self.centre_count)
+        count = max(self.centre_count, wanted, _FEWEST_CENTRES_A_CLASS * len(self.classes))
         groups = group_within_classes(embedded, count, steps=2, rng=rng)
         self.centres = normalise(embedded.merged(groups).features)
         self.coefficients = fit_ridge(

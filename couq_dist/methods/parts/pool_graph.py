@@ -2,6 +2,7 @@
 
 import numpy as np
 from array_api_compat import array_namespace
+from scipy.special import expit, logit
 
 from couq_dist.compute.backend import Array, Floats, Ints, like, to_host
 from couq_dist.compute.graph import Graph
@@ -14,6 +15,8 @@ _NOVELTY_ALPHA = 0.8
 _SMOOTHING_ALPHA, _SMOOTHING_STEPS = 0.5, 2
 # A logistic model of "this row is of a new class", rounded from fits to validation pools.
 _NOVELTY_SLOPE, _ESCAPE_SLOPE, _INTERCEPT = 2.0, -3.0, -3.5
+_ASSUMED_SHARE = 0.15  # of new rows in a pool, at which that model is right
+_SHARE_STEPS = 20
 _LEAST_ESCAPE = 1e-3  # keeps its logarithm finite
 
 
@@ -60,3 +63,12 @@ class PoolGraph:
         seeds[xp.asarray(nodes), xp.asarray(codes)] = like(seeds, masses)
         spread = self._graph.diffuse(seeds * self._graph.degrees**-0.5, _LABEL_ALPHA)
         return spread[self.exemplars :]
+
+
+def at_own_share(new_odds: Floats) -> Floats:
+    """The odds at the pool's own share of new rows, which EM finds (Saerens et al., 2002)."""
+    odds = new_odds
+    for _ in range(_SHARE_STEPS):
+        share = (expit(odds).sum() + 1) / (len(odds) + 2)
+        odds = new_odds + logit(share) - logit(_ASSUMED_SHARE)
+    return odds

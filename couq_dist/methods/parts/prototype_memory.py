@@ -29,6 +29,10 @@ class PrototypeMemory(Memory):
     def samples(self) -> WeightedSamples:
         return WeightedSamples(self.features, self.labels, to_host(self.weights).astype(np.float64))
 
+    @property
+    def prototypes(self) -> WeightedSamples:
+        return self.samples.rows(np.flatnonzero(~self.held_out))
+
     def keep(self, rows: Ints) -> None:
         super().keep(rows)
         self.weights = self.weights[rows]
