@@ -293,8 +293,14 @@ class Propagation(Learner):
 
     def novelty(self, features: Array) -> Floats:
         """How far the detector's best output falls short of 1, and the distance to a prototype."""
+        return self._embedded_novelty(self.head.space.embed(normalise(features)))
+
+    def judge(self, features: Array) -> tuple[Ints, Array, Floats]:
+        points = self.head.space.embed(normalise(features))
+        return self.head.classes, self.head.embedded_outputs(points), self._embedded_novelty(points)
+
+    def _embedded_novelty(self, points: Array) -> Floats:
         detector, references = self.detector()
-        points = detector.space.embed(normalise(features))
         cosines, _ = nearest(points, references, 1)
         best = detector.embedded_outputs(points).max(axis=1)
         return to_host(1 - best + DISTANCE_WEIGHT * (1 - cosines[:, 0]))

@@ -14,7 +14,7 @@ from couq_dist.methods.parts.queries import highest
 _COUNTS_TRIED = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 25, 32)
 _FEWEST_A_GROUP = 10
 _MOST_SAMPLES = 4000  # that K-means is fitted to
-_ODDS_WHEN_TOLD = -1.5  # with the count given, something is surely new, and less evidence will do
+_ODDS_WHEN_TOLD = -3.0  # with the count given, something is surely new, and less evidence will do
 _MOST_ESCAPE = 0.6
 _COUNT_POWER = 0.15  # of the penalty on many groups, which decides where silhouettes are level
 _TIGHTNESS_POWER = 1.0  # of the penalty on groups that are tighter than the known classes
@@ -35,14 +35,11 @@ def discover(
     Without a `count`, the silhouette chooses one. Alone it would cut a broad class into its
     kinds, so it is lowered where the groups vary less than `class_variance`.
     """
-    if count:
-        likely = max(int(np.sum(at_own_share(new_odds) > _ODDS_WHEN_TOLD)), _FEWEST_A_GROUP * count)
-        rows = highest(new_odds, np.arange(len(new_odds)), likely)
-    else:
-        # The fringe of a known class is novel too, but a walk from there meets exemplars.
-        rows = np.flatnonzero(
-            (at_own_share(new_odds) > 0) & (graph.relative_escape() < _MOST_ESCAPE)
-        )
+    # The fringe of a known class is novel too, but a walk from there meets exemplars.
+    is_remote = graph.relative_escape() < _MOST_ESCAPE
+    rows = np.flatnonzero(is_remote & (at_own_share(new_odds) > (_ODDS_WHEN_TOLD if count else 0)))
+    if count and len(rows) < _FEWEST_A_GROUP * count:
+        rows = highest(new_odds, np.arange(len(new_odds)), _FEWEST_A_GROUP * count)
     counts = [count] if count else [k for k in _COUNTS_TRIED if k * _FEWEST_A_GROUP <= len(rows)]
     if not counts:
         return NO_ROWS, NO_ROWS
