@@ -157,6 +157,7 @@ def test_a_file_beside_class_folders_agrees_or_decides(tmp_path, texts, expected
     assert read(lay_out(tmp_path, "mon/pa.png mon/pb.png tue/pc.png", texts)) == expected
 
 
+TASKS = [{"id": n, "data": {"image": f"/up/p{n}.png"}, "annotations": []} for n in "abc"]
 COCO = {"images": [{"file_name": f"p{n}.png"} for n in "abc"], "annotations": []}
 
 
@@ -168,6 +169,7 @@ COCO = {"images": [{"file_name": f"p{n}.png"} for n in "abc"], "annotations": []
         ({"t.csv": "path,label\npa.png,a\npa.png,b\npb.png,a\npc.png,a"}, "t.csv, line 3"),
         ({"mon/pa.json": '{"label": "cat"}'}, r"\*.json labels"),
         ({"annotations/all.json": json.dumps(COCO)}, "all.json is neither a list"),
+        ({"export.json": json.dumps(TASKS)}, "export.json has no column with the paths"),
         ({"labels.xlsx": "PK"}, "labels.xlsx is not CSV"),
         ({"metadata.jsonl": "{oops"}, "metadata.jsonl: line 1 is not JSON"),
         (

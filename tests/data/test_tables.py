@@ -169,6 +169,7 @@ def named_arrays(path):
     path.mkdir()
     np.save(path / "X_train.npy", np.asfortranarray(WIDE))
     np.save(path / "y_train.npy", LABELS)
+    (path / "train_split.csv").write_text("train\n" * 3)
     (path / "train_files.txt").write_text("\r\n".join(IDS))
 
 

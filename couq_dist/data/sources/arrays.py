@@ -207,11 +207,14 @@ def _companion(root: Location, name: str, count: int, source: Source) -> dict[st
         return {role: Array(file)}
     if role and suffix == ".txt":
         text = files.read(file).decode("utf-8-sig", errors="backslashreplace")
-        return {role: text.splitlines()}
+        return {role: text.rstrip().splitlines()}
     if suffix in parquet.SUFFIXES:
         part: Part = ParquetPart.of(root, name, [])
     elif suffix in (".csv", ".tsv", ".jsonl"):
-        part = sheet_part(read_sheet(files.read(file), str(file), _names_a_role, bool), [])
+        sheet = read_sheet(files.read(file), str(file), _names_a_role, bool)
+        if role and not sheet.has_header and len(sheet.header) == 1:
+            return {role: [row.cells[0] for row in sheet.rows()]}
+        part = sheet_part(sheet, [])
     else:
         return {}
     if part.count != count:

@@ -120,12 +120,9 @@ class LabelsBeside:
             return False
         if (opened := self._open(name, folder)) is None:
             return False
-        sheet, listed, is_labelled = opened
-        rows = [row._replace(file=_joined(folder, row.file)) for row in listed]
-        known = [row for row in rows if row.file in self._folder_label]
-        if not known and not name.lower().endswith("metadata.csv"):
-            return False
-        rows = rows if is_metadata else known  # whose missing images are reported
+        sheet, rows, is_labelled = opened
+        if not is_metadata:  # whose missing images are reported
+            rows = [row for row in rows if row.file in self._folder_label]
         self._has_named_columns = True
         if is_labelled:
             self._take(name, rows, folder, is_metadata or bool(source.label_column))
@@ -152,7 +149,11 @@ class LabelsBeside:
             sheet = open_sheet(content, place, self._source, self._matchers[folder])
             if _OUR_OUTPUT.intersection(sheet.header) and not _is_metadata(name):
                 return None
-            return sheet, *read_manifest(sheet, self._source, self._matchers[folder])
+            listed, is_labelled = read_manifest(sheet, self._source, self._matchers[folder])
+            rows = [row._replace(file=_joined(folder, row.file)) for row in listed]
+            if rows and self._folder_label.keys().isdisjoint(row.file for row in rows):
+                raise UserError(f"{place} has no column with the paths of the images beside it.")
+            return sheet, rows, is_labelled
         except UserError as error:
             if not self._source.reads_labels:
                 return None
@@ -160,7 +161,7 @@ class LabelsBeside:
             if not name.lower().endswith(("metadata.csv", "metadata.jsonl")):
                 if self._are_folders_confirmed or not (is_opaque or self._are_named_in(content)):
                     return None
-                if not (_SOUNDS_LIKE_LABELS.search(name.lower()) or _has_label_header(content)):
+                if not (_SOUNDS_LIKE_LABELS.search(name.lower()) or _speaks_of_labels(content)):
                     self._pass_over(f"{name} may label the images, but cannot be read: {error}")
                     return None
             remedy = _KEEP_FOLDERS if self._classes and not _is_metadata(name) else ""
@@ -276,9 +277,12 @@ def _are_categories(values: list[str | None]) -> bool:
     return 1 < len(distinct) <= 0.75 * len(values)
 
 
-def _has_label_header(content: bytes) -> bool:
-    first = content[:1000].decode(errors="replace").partition("\n")[0]
-    return columns.find_column(re.split(r"[,;\t|:]", first), columns.LIKELY_LABEL) is not None
+def _speaks_of_labels(content: bytes) -> bool:
+    """In its header, or in a key or a tag."""
+    text = content[: 2**16].decode(errors="replace")
+    header = re.split(r"[,;\t|]", text.partition("\n")[0][:1000])
+    has_key = re.search(r"""["<](label|class|choice|annotation|categor)\w*("\s*:|[ >])""", text)
+    return bool(has_key or columns.find_column(header, columns.LIKELY_LABEL))
 
 
 def _joined(folder: str, file: str) -> str:
