@@ -16,6 +16,7 @@ from benchmarks.calibration import Data, fitted, read, show
 from benchmarks.shifts import SHIFTS, shifted
 from couq_dist import OpenWorldClassifier
 from couq_dist.deploy.labelling.interview import Interview, Transcript
+from couq_dist.methods import resolve
 
 BUDGET = 20
 FITTED_A_CLASS = 100
@@ -40,6 +41,12 @@ class Deck:
         return self.data.take(self.rng.permutation(np.concatenate(dealt)))
 
 
+def one_class_rare(data: Data, seed: int) -> tuple[Deck, str, np.ndarray]:
+    deck = Deck(data, seed)
+    rare = deck.classes[seed % len(deck.classes)]
+    return deck, rare, deck.classes[deck.classes != rare]
+
+
 def joined(*parts: Data) -> Data:
     return Data(np.vstack([p.vectors for p in parts]), np.hstack([p.labels for p in parts]))
 
@@ -58,31 +65,58 @@ def regression(*parts: Data):
     return peer.fit(*joined(*parts)[:2])
 
 
+class Uncalibrated:
+    """The estimator's learner alone. It predicts the same, and a week takes a tenth as long."""
+
+    def __init__(self, train: Data, classes: np.ndarray, seed: int) -> None:
+        self.classes, self.learner = classes, resolve("propagation").build(seed)
+        self.learner.fit(train.vectors, np.searchsorted(classes, train.labels))
+
+    def adapt(self, pool: Data) -> Data:
+        """The samples that it asked about."""
+        self.learner.begin_task(pool.vectors, BUDGET)
+        asked = []
+        while self.learner.in_task:
+            asked.append(pool.take(self.learner.ask()))
+            self.learner.tell(np.searchsorted(self.classes, asked[-1].labels))
+        return joined(*asked)
+
+    def predict(self, vectors: np.ndarray) -> np.ndarray:
+        return self.classes[self.learner.predict(vectors)]
+
+
 def weeks(data: Data, seed: int, count: int, recurring: int) -> dict[str, float]:
     """A first pool with 10 of a rare class, then `count` pools with `recurring` of it each."""
-    deck = Deck(data, seed)
-    rare = deck.classes[seed % len(deck.classes)]
-    old = deck.classes[deck.classes != rare]
+    deck, rare, old = one_class_rare(data, seed)
     train = deck.deal(dict.fromkeys(old, FITTED_A_CLASS), for_good=True)
     test = deck.deal(dict.fromkeys(old, 300), for_good=True)
     rare_test = deck.deal({rare: 300}, for_good=True)
-    model, asked = fitted(train, seed=seed), []
+    model, asked, figures = Uncalibrated(train, deck.classes, seed), [], {}
     at_first = accuracy(model, test)
-    figures = {}
     for week in range(count + 1):
-        pool = deck.deal(dict.fromkeys(old, 80) | {rare: recurring if week else 10})
-        asked.append(pool.take(adapt(model, pool).queries_))
+        asked.append(
+            model.adapt(deck.deal(dict.fromkeys(old, 80) | {rare: recurring if week else 10}))
+        )
         if week in (0, count // 2, count):
             figures[f"rare class's recall, week {week}"] = accuracy(model, rare_test)
     peer = regression(train, *asked)
-    batch = joined(test, rare_test.take(slice(len(test.labels) // 99)))
     return figures | {
         "old classes' accuracy, less the fit's": accuracy(model, test) - at_first,
         "old samples called rare": np.mean(model.predict(test.vectors) == rare),
-        "share counted of a 1% class": model.model_.counts(batch.vectors).get(rare, 0)
-        / len(batch.labels),
         "regression, same answers: rare recall": accuracy(peer, rare_test),
         "regression: old accuracy, less the fit's": accuracy(peer, test) - at_first,
+    }
+
+
+def rare_counts(data: Data, seed: int) -> dict[str, float]:
+    """The share of a pool that is given to a new class of 1%."""
+    deck, rare, old = one_class_rare(data, seed)
+    model = fitted(deck.deal(dict.fromkeys(old, FITTED_A_CLASS), for_good=True), seed=seed)
+    pool = deck.deal(dict.fromkeys(old, round(1980 / len(old))) | {rare: 20})
+    adapt(model, pool)
+    return {
+        "predicted": np.mean(model.predict(pool.vectors) == rare),
+        "counted in the summary": model.model_.counts(pool.vectors).get(rare, 0) / len(pool.labels),
     }
 
 
@@ -123,9 +157,7 @@ def cameras(folder: Path) -> dict[str, tuple[Data, Data]]:
 
 def rare_class(data: Data, seed: int, pools: int) -> dict[str, float]:
     """How often 20 questions meet one of the 5 new samples among 1,000."""
-    deck = Deck(data, seed)
-    rare = deck.classes[seed % len(deck.classes)]
-    old = deck.classes[deck.classes != rare]
+    deck, rare, old = one_class_rare(data, seed)
     model = fitted(deck.deal(dict.fromkeys(old, FITTED_A_CLASS), for_good=True), seed=seed)
     hits = []
     for _ in range(pools):
@@ -151,10 +183,11 @@ def main(options: Sequence[str] = ()) -> None:
         show("25 quiet weeks", [weeks(eurosat, seed, 25, 0) for seed in seeds[:10]])
     if only in (None, "recurring"):
         show("10 weeks with 8 rare samples", [weeks(eurosat, seed, 10, 8) for seed in seeds[:10]])
+        show("A class of 1%", [rare_counts(eurosat, seed) for seed in seeds[:10]])
     for title, pair in cameras(arguments.data).items() if only in (None, "camera") else ():
-        show(title, [new_camera(*pair, seed) for seed in seeds[:5]])
-        show(f"{title}, mixed", [new_camera(*pair, seed, mixed=True) for seed in seeds[:5]])
+        show(title, [new_camera(*pair, seed) for seed in seeds[:3]])
+        show(f"{title}, mixed", [new_camera(*pair, seeds[0], mixed=True)])
     if only in (None, "rare"):
         sets = {"EuroSAT": eurosat, "CIFAR-100 super": read(arguments.data, "cifar100")}
         for title, data in sets.items():
-            show(f"A rare class of {title}", [rare_class(data, seed, 10) for seed in seeds])
+            show(f"A rare class of {title}", [rare_class(data, seed, 5) for seed in seeds])

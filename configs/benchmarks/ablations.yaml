@@ -13,7 +13,7 @@ methods:
   - {name: propagation, label: no_isolation, novelty_power: 0}
   - {name: propagation, label: one_round, query_rounds: 1}
   - {name: propagation, label: no_head_advice, head_advice: 0}
-  - {name: propagation, label: all_pseudo_labels, new_share: 1, old_share: 1}
+  - {name: propagation, label: no_mixture, mixture: false}
   - {name: propagation, label: no_old_pseudo_labels, old_share: 0}
   - {name: propagation, label: no_least_support, least_support: 0}
 budgets: [0.0125]

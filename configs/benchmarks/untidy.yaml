@@ -1,4 +1,4 @@
-# The five untidy streams.
+# The six untidy streams.
 name: untidy
 datasets:
   - &eurosat {name: eurosat, path: ../../data/eurosat.vit_s16_dino.parquet, initial_classes: 2, increment: 2}
@@ -13,6 +13,8 @@ datasets:
   - {<<: *cifar, name: cifar100_noise, label_noise: 0.1}
   - {<<: *eurosat, name: eurosat_drift, drift: 0.1}
   - {<<: *cifar, name: cifar100_drift, drift: 0.1}
+  - {<<: *eurosat, name: eurosat_shared_drift, shared_drift: 0.1}
+  - {<<: *cifar, name: cifar100_shared_drift, shared_drift: 0.1}
 methods: [propagation, couq]
 budgets: [0.0125]
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]

@@ -5,6 +5,9 @@ datasets:
   - {name: cifar100_fine, builtin: cifar100_fine, protocol: discovery, initial_classes: 50, increment: 10}
 methods:
   - propagation
+  - {name: propagation, label: count_known, new_classes: 10}
+  # Without exemplars, the covariance has to do their work, and the head is kept smooth.
+  - {name: propagation, label: means_only, new_classes: 10, buffer: 0, whitening: 10, ridge: 30}
   - {name: nearest_mean, clusters: 10}
   - {name: couq_unsupervised, head: kernel, clusters: 10}
 budgets: 0
