@@ -1,9 +1,7 @@
 """Near copies, such as the frames of one scene, count as one sample.
 
-Left in, they hide each other's neighbours in a graph, and make a held-out sample look familiar.
+Left in, they would hide each other's neighbours from a learner, and use up its budget.
 """
-
-import logging
 
 import numpy as np
 from scipy.sparse import coo_array
@@ -13,8 +11,6 @@ from couq_dist.compute.backend import Floats, Ints
 from couq_dist.compute.index import nearest_at_scale
 from couq_dist.compute.linear import normalise, rows_by_label
 from couq_dist.compute.neighbours import nearest
-
-log = logging.getLogger(__name__)
 
 _RADIUS = 0.15  # of the mean cosine distance within a class
 _LINKS = 8
@@ -31,21 +27,14 @@ def distinct_examples(vectors: Floats, labels: Ints) -> tuple[Ints, float]:
             unit = normalise(vectors[rows])
             radii.append(_RADIUS * unit.var(axis=0, ddof=1).sum())
             stand_ins[rows] = rows[_stand_ins(unit, radii[-1], _MOST_OF_A_CLASS)]
-    return _kept(stand_ins), float(np.median(radii)) if radii else 0.0
+    return np.unique(stand_ins), float(np.median(radii)) if radii else 0.0
 
 
 def distinct_pool(pool: Floats, radius: float) -> tuple[Ints, Ints]:
     """The rows that stand for the pool, and each row's place among them."""
     stand_ins = _stand_ins(normalise(pool), radius, _MOST_OF_A_POOL)
-    kept = _kept(stand_ins)
-    return kept, np.searchsorted(kept, stand_ins)
-
-
-def _kept(stand_ins: Ints) -> Ints:
     kept = np.unique(stand_ins)
-    if len(kept) < len(stand_ins):
-        log.info(f"{len(stand_ins):,} samples count as {len(kept):,}: the rest are near copies.")
-    return kept
+    return kept, np.searchsorted(kept, stand_ins)
 
 
 def _stand_ins(unit: Floats, radius: float, largest_share: float) -> Ints:

@@ -1,5 +1,6 @@
 """A learner whose classes have names, with the samples that it keeps and its calibration."""
 
+import logging
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,8 @@ from couq_dist.methods import Method
 from couq_dist.methods.learner import Learner
 from couq_dist.methods.parts.labels import SKIP
 from couq_dist.methods.saved import load_learner, save_learner
+
+log = logging.getLogger(__name__)
 
 FALSE_ALARM_RATE = 0.05
 _MOST_COUNTED = 50_000  # samples that estimate a batch's class shares
@@ -72,6 +75,7 @@ class Model:
         classes, codes = np.unique(np.array(names, dtype=object), return_inverse=True)
         learner = method.build(seed, backend)
         rows, copy_radius = distinct_examples(vectors, codes)
+        _report_copies(len(codes), len(rows))
         learner.fit(backend.put(vectors[rows]), codes[rows])
         reference = Reference.empty(vectors.shape[1]).with_given(vectors, codes, groups)
         calibration = calibrate(method, learner, reference)
@@ -102,7 +106,9 @@ class Model:
 
     def distinct(self, pool: Vectors) -> tuple[Ints, Ints]:
         """The rows of a pool for a learner to see, and each row's place among them."""
-        return distinct_pool(pool, self.copy_radius)
+        rows, places = distinct_pool(pool, self.copy_radius)
+        _report_copies(len(pool), len(rows))
+        return rows, places
 
     def fresh_learner(self) -> Learner:
         """A copy of the learner, to take through a task."""
@@ -254,3 +260,8 @@ class Model:
 
     def is_novel(self, vectors: Vectors, rate: float | None = None) -> Flags:
         return self.novelty(vectors) > self.threshold(rate)
+
+
+def _report_copies(samples: int, distinct: int) -> None:
+    if distinct < samples:
+        log.info(f"{samples:,} samples count as {distinct:,}: the rest are near copies.")
