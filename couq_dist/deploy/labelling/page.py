@@ -86,6 +86,7 @@ class Page:
         app = web.Application(middlewares=[self._guard])
         app.router.add_get("/{token}/run", self._run)
         app.router.add_get("/{token}/state", self._state)
+        app.router.add_get("/{token}/upcoming", self._upcoming)
         app.router.add_get("/{token}/images/{name}", self._image)
         app.router.add_get(r"/{token}/{file:([a-z]+\.(js|css))?}", self._file)
         app.router.add_post(f"/{{token}}/{{move:{'|'.join(self._moves)}}}", self._move)
@@ -128,6 +129,9 @@ class Page:
     async def _state(self, request: web.Request) -> web.Response:
         return await self._in_turn(self._current)
 
+    async def _upcoming(self, request: web.Request) -> web.Response:
+        return await self._in_turn(lambda: web.json_response(self._view.upcoming()))
+
     async def _move(self, request: web.Request) -> web.Response:
         try:
             move = _Move.model_validate_json(await request.read())
@@ -143,8 +147,6 @@ class Page:
         response = await self._in_turn(apply)
         if self._outcome.done():
             self._ended.set()
-        else:
-            asyncio.get_running_loop().run_in_executor(None, self._view.prepare_next)
         return response
 
     def _current(self, status: int = HTTPStatus.OK) -> web.Response:

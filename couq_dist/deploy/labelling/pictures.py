@@ -7,7 +7,7 @@ from typing import Any
 from couq_dist.deploy.model import Example
 from couq_dist.deploy.pool import THUMBNAIL, Pool
 
-LARGE = 1280
+_LARGE = 1280
 
 Json = dict[str, Any]
 
@@ -15,13 +15,13 @@ Json = dict[str, Any]
 class Pictures:
     def __init__(self, pool: Pool) -> None:
         self._pool = pool
-        self.of_row = lru_cache(maxsize=256)(pool.jpeg)
+        self._jpeg = lru_cache(maxsize=256)(pool.jpeg)
         self._loaders: dict[str, Callable[[int], bytes | None]] = {}
 
     def sample(self, row: int) -> Json:
         image = None
         if self._pool.image:
-            image = self._offer(f"pool-{row}", lambda size: self.of_row(row, size))
+            image = self._offer(f"pool-{row}", lambda size: self._jpeg(row, size))
         return {"row": row, "id": self._pool.ids[row], "image": image}
 
     def example(self, name: str, example: Example) -> Json:
@@ -30,7 +30,7 @@ class Pictures:
 
     def load(self, name: str, large: bool) -> bytes | None:
         loader = self._loaders.get(name)
-        return loader(LARGE if large else THUMBNAIL) if loader else None
+        return loader(_LARGE if large else THUMBNAIL) if loader else None
 
     def _offer(self, name: str, loader: Callable[[int], bytes | None]) -> str:
         self._loaders[name] = loader

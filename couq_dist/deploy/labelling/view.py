@@ -1,15 +1,15 @@
 """What the labelling page shows of a session, as JSON."""
 
 from collections.abc import Sequence
+from functools import cache
 
 import numpy as np
 
 from couq_dist.deploy.labelling.conclusion import Conclusion
-from couq_dist.deploy.labelling.pictures import LARGE, Json, Pictures
+from couq_dist.deploy.labelling.pictures import Json, Pictures
 from couq_dist.deploy.labelling.session import Session
 from couq_dist.deploy.labelling.suggestions import Suggester
 from couq_dist.deploy.labelling.summary import Found, held_out_note, novelty_note
-from couq_dist.deploy.pool import THUMBNAIL
 
 _NEIGHBOURS = 6
 _MEMBERS_SHOWN = 48
@@ -20,6 +20,7 @@ class View:
     def __init__(self, session: Session) -> None:
         self._session, self._pool = session, session.pool
         self._model = model = session.interview.model
+        self._neighbours = cache(session.pool.neighbours)
         self.pictures = Pictures(session.pool)
         self.shown: set[int] = set()  # the rows that the page may label
         self._suggester = Suggester(model, session.pool)
@@ -72,15 +73,12 @@ class View:
             "oldClasses": held_out_note(conclusion.held_out),
         }
 
-    def prepare_next(self) -> None:
-        """Decode the next question's images while the person looks at this one."""
-        for row in self._session.interview.questions[1:2]:
-            self.pictures.of_row(row, LARGE)
-            for neighbour in self._pool.neighbours(row, _NEIGHBOURS):
-                self.pictures.of_row(neighbour, THUMBNAIL)
+    def upcoming(self) -> list[Json]:
+        """The next question, if it is known, so that its images load while the person looks."""
+        return [self._question(row) for row in self._session.interview.questions[1:2]]
 
     def _question(self, row: int) -> Json:
-        neighbours = self._pool.neighbours(row, _NEIGHBOURS)
+        neighbours = self._neighbours(row, _NEIGHBOURS)
         [novelty] = self._model.novelty(self._pool.vectors[[row]])
         known = self._model.calibration.known_novelty
         return {

@@ -19,7 +19,7 @@ def test_nothing_is_served_or_changed_without_the_token(served):
     state = served.get("state").json()
     root = served.url.rsplit("/", 2)[0]
     for prefix in ("", "/wrong", "/é", urlsplit(served.url).path[:-2]):
-        for path in ("", "run", "state", "page.js", state["question"]["image"]):
+        for path in ("", "run", "state", "upcoming", "page.js", state["question"]["image"]):
             assert served.session.get(f"{root}{prefix}/{path}").status_code == 403
         for path in ("answer", "undo", "redo", "more", "suggestions", "result", "finish"):
             move = {"turn": state["turn"], "rows": [state["question"]["row"]], "name": "Forest"}

@@ -12,6 +12,10 @@ export const text = (content, className = "") => element("span", { className }, 
 export const key = (name) => element("kbd", {}, name);
 export const badge = (known) => known?.isNew && text("new", "badge");
 
+// A name that can wrap after an underscore, or before a capital.
+export const breakable = (name) =>
+  name.split(/(?<=_)|(?<=\p{Ll})(?=\p{Lu})/u).flatMap((part) => [part, element("wbr")]);
+
 export const button = (className, onclick, ...children) =>
   element("button", { type: "button", className, onclick }, ...children);
 
@@ -20,7 +24,7 @@ export const count = (number, noun) =>
 
 export const large = (image) => `${image}?large`;
 
-export function tile({ id, image }, properties = { loading: "lazy" }) {
+export function tile({ id, image }, properties = {}) {
   const words = (reason) => element("div", { className: "tile" }, id, reason);
   if (!image) return words();
   const onerror = ({ target }) =>

@@ -21,7 +21,11 @@ function toggle(row, { shiftKey }) {
 // `mark` gives the words, if any, to put on a sample.
 export function gallery(samples, mark = () => "") {
   const figure = (sample) => {
-    const choice = button("choice", (event) => toggle(sample.row, event), tile(sample));
+    const choice = button(
+      "choice",
+      (event) => toggle(sample.row, event),
+      tile(sample, { loading: "lazy" }),
+    );
     Object.assign(choice, {
       value: sample.row,
       ariaPressed: false,

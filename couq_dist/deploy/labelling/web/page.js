@@ -4,6 +4,7 @@ import { listen, open, redo, start, undo } from "./actions.js";
 import { $, count } from "./dom.js";
 import { CARD_CHORD } from "./keys.js";
 import { choose } from "./picker.js";
+import "./preload.js";
 import { questionScreen } from "./question.js";
 import { resultScreen } from "./result.js";
 import { reviewScreen } from "./review.js";

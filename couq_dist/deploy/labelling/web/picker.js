@@ -4,7 +4,7 @@
 // have moved to. A card's key records that card.
 
 import { answer, hasSeen } from "./actions.js";
-import { $, badge, button, count, element, key, strip, text } from "./dom.js";
+import { $, badge, breakable, button, count, element, key, strip, text } from "./dom.js";
 import { resolveDoubt } from "./doubt.js";
 import { named, search } from "./search.js";
 import { follow, probabilities, store, subject } from "./store.js";
@@ -15,14 +15,13 @@ export const CARD_KEYS = ["F6", "F7", "F8", "F9", "F10"];
 export const field = $("name");
 let offered = []; // the classes that match the text, or else all of them, the likeliest first
 let highlighted = -1; // a place among them
-let pointedAt; // a class in the list
 
 const typed = () => field.value.trim().normalize();
 
 export async function choose(name) {
   if (!subject().length) return;
   if (!hasSeen()) return field.select(); // the next name then replaces this one
-  setText(""); // now, so that what is typed while the reply is on its way stays whole
+  field.value = ""; // now, so that what is typed while the reply is on its way stays whole
   const doubt = await answer(name);
   if (!doubt) return;
   setText(name);
@@ -67,10 +66,10 @@ function drawOffer() {
   $("cards").replaceChildren(
     ...(cards.length ? cards : [element("p", { className: "quiet" }, excuse)]),
   );
-  for (const chip of $("classes").children) {
-    chip.hidden = typed() !== "" && !offered.includes(store.classes.get(chip.value));
-    chip.ariaDisabled = !hasSubject;
-  }
+  const matches = typed() ? new Set(offered.map(({ name }) => name)) : store.classes;
+  for (const chip of $("classes").children)
+    chip.toggleAttribute("hidden", !matches.has(chip.value));
+  $("classes").classList.toggle("idle", !hasSubject);
   drawHighlight();
 }
 
@@ -82,7 +81,7 @@ function card(known, keyName, chance) {
     "once",
     () => choose(known.name),
     key(keyName),
-    element("strong", { title: known.name }, known.name),
+    element("strong", { title: known.name }, ...breakable(known.name)),
     element("span", { className: "odds quiet" }, ...odds, badge(known)),
   );
   return element("div", { className: "card" }, choice, strip(known.examples));
@@ -120,13 +119,14 @@ function compare(known) {
 }
 
 function chip(known) {
+  const show = () => compare(store.classes.get(known.name));
   return Object.assign(
     button("once", () => choose(known.name), text(known.name, "clipped"), badge(known)),
     {
       value: known.name,
-      onpointermove: () => pointedAt !== known && compare((pointedAt = known)),
-      onpointerleave: () => compare((pointedAt = undefined)),
-      onfocus: () => compare(known),
+      onpointerenter: show,
+      onpointerleave: () => compare(undefined),
+      onfocus: show,
       onblur: () => compare(undefined),
     },
   );
@@ -134,7 +134,10 @@ function chip(known) {
 
 follow(["classes"], () => {
   const classes = [...store.classes.values()].sort((a, b) => !a.isNew - !b.isNew);
-  $("classes").replaceChildren(...classes.map(chip));
+  const chips = $("classes").children;
+  const isDrawn =
+    classes.length === chips.length && classes.every(({ name }, at) => name === chips[at].value);
+  if (!isDrawn) $("classes").replaceChildren(...classes.map(chip));
 });
 
 follow(["state", "screen", "selected"], () => {
@@ -151,7 +154,7 @@ follow(["state", "screen", "selected"], () => {
 });
 follow(["state", "screen"], () => field.focus());
 follow(["screen"], () => setText(""));
-follow(["suggested"], drawOffer);
+follow(["suggested", "trouble"], () => store.state && drawOffer());
 
 field.oninput = drawOffer;
 $("naming").onsubmit = (event) => {

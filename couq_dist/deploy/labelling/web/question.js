@@ -23,7 +23,7 @@ function noveltyCue(share) {
 
 export function questionScreen() {
   const { question } = store.state;
-  const picture = tile({ ...question, image: question.image && large(question.image) }, {});
+  const picture = tile({ ...question, image: question.image && large(question.image) });
   const id = element("span", { id: "asked", className: "quiet clipped" }, question.id);
   const caption = element(
     "figcaption",
