@@ -25,7 +25,7 @@ from couq_dist.deploy.space import FeatureSpace
 from couq_dist.methods import resolve
 
 TABLE = Path(__file__).parents[1] / "data" / "cifar100.vit_s16_dino.parquet"
-CARDS = 5
+CARDS, SUGGESTED = 5, 10  # the cards, and those with the runners-up
 FITTED = 10_000
 
 # Seconds from Enter to the first frame that holds the next question, with its image decoded.
@@ -65,15 +65,21 @@ def suggestions(
     while question := view.state()["question"]:
         row, truth = question["row"], question["id"]
         cards = dict(question["probabilities"][:CARDS])
+        suggested = dict(question["probabilities"][:SUGGESTED])
         if truth in model.classes:
             own = np.argsort(-model.probabilities(pool.vectors[[row]])[0])[:CARDS]
             hits["on a card"].append(truth in cards)
+            hits["on a card or a runner-up"].append(truth in suggested)
             hits["among the model's own five"].append(model.classes.index(truth) in own)
             hits["on the first card"].append(truth == next(iter(cards)))
             hits["the first card's mean probability"].append(max(cards.values()))
         elif truth in session.interview.classes:
-            hits["a class added in the run is on a card"].append(truth in cards)
+            hits["added in the run: on a card"].append(truth in cards)
+            hits["added in the run: or a runner-up"].append(truth in suggested)
         session.answer([row], truth)
+    for row in np.flatnonzero(np.isin(pool.ids, model.classes))[:budget].tolist():
+        cards = dict(view.probabilities([row])[:CARDS])
+        hits["a random sample: on a card"].append(pool.ids[row] in cards)
     return hits
 
 

@@ -84,14 +84,21 @@ def test_any_picture_enlarges(visit, served):
 
 def test_a_hundred_classes_and_a_comparison_fit_on_a_laptop(visit, make_field, serve):
     field = make_field(known=[f"species {number}" for number in range(100)], new=[])
-    person = visit(serve(field, budget=4, images=False))
+    served = serve(field, budget=4, images=False)
+    person, likeliest = visit(served), list(dict(served.state["question"]["probabilities"]))
+    runners_up = person.page.locator("#runners-up button")
+    assert person.cards + runners_up.all_text_contents() == likeliest[:10]
     person.page.locator("#classes button").last.hover()
     expect(person.page.locator("#comparison")).to_contain_text("species 99")
     expect(person.page.locator(".card")).to_have_count(5)
-    for part in ("#query", "#comparison", ".card >> nth=4", "#name", "footer"):
+    for part in ("#query", "#comparison", ".card >> nth=4", "#runners-up", "#name", "footer"):
         expect(person.page.locator(part)).to_be_in_viewport(ratio=0.99)
     person.press("ies 7")
     assert person.cards == [f"species {number}" for number in (7, 70, 71, 72, 73)]
+    person.press("Escape", *["ArrowDown"] * 7)
+    expect(person.page.locator("#comparison strong")).to_have_text(likeliest[6])
+    person.press("Enter")
+    assert served.answers == [likeliest[6]]
 
 
 def test_the_result_can_be_corrected_and_extended_before_it_is_saved(visit, field, serve):

@@ -105,15 +105,19 @@ def test_a_sheet_runs_from_the_least_sure_to_the_surest_and_explains_empty_rows(
     assert confidence[guesses][[0, -1]].tolist() == [members.min(), members.max()]
 
 
-def test_the_cards_hold_the_right_one_of_a_hundred_real_classes(shared_data):
+def test_the_suggestions_hold_the_right_one_of_a_hundred_real_classes(shared_data):
     table = pq.read_table(shared_data / "cifar100.vit_s16_dino.parquet")
     vectors = np.stack(table["embedding"].to_numpy()).astype(np.float32)
     names = np.array(table["fine_label"].to_pylist())
     known, pool, _ = np.split(np.random.default_rng(100).permutation(len(names)), [10_000, 15_000])
     session = begin((vectors[known], names[known]), (vectors[pool], names[pool]), budget=400)
-    view, hits = View(session), []
+    view, places, model_hits, model = View(session), [], [], session.interview.model
     while rows := session.interview.questions:
         truths = {row: session.pool.ids[row] for row in rows}
-        hits += [truths[row] in dict(view.probabilities([row])[:5]) for row in rows]
+        for row, truth in truths.items():
+            places.append(list(dict(view.probabilities([row]))).index(truth))
+            own = np.argsort(-model.probabilities(session.pool.vectors[[row]])[0])
+            model_hits.append(model.classes.index(truth) in own[:5])
         session.interview.answer(truths)
-    assert np.mean(hits) >= 0.9
+    assert np.mean(np.less(places, 10)) >= 0.9  # the cards and the runners-up
+    assert np.mean(np.less(places, 5)) > np.mean(model_hits)

@@ -1,10 +1,11 @@
-// The name field, the five cards and the list of all classes. They serve every screen.
+// The name field and the five cards. They serve every screen.
 //
 // Typing only ever fills the field. Enter records what was typed, or the class that the arrow keys
 // have moved to. A card's key records that card.
 
 import { answer, hasSeen } from "./actions.js";
-import { $, badge, breakable, button, count, element, key, strip, text } from "./dom.js";
+import { compare, drawList, drawRunnersUp, highlightChip } from "./chips.js";
+import { $, badge, breakable, button, count, element, key, strip } from "./dom.js";
 import { resolveDoubt } from "./doubt.js";
 import { named, search } from "./search.js";
 import { follow, probabilities, store, subject } from "./store.js";
@@ -67,8 +68,8 @@ function drawOffer() {
     ...(cards.length ? cards : [element("p", { className: "quiet" }, excuse)]),
   );
   const matches = typed() ? new Set(offered.map(({ name }) => name)) : store.classes;
-  for (const chip of $("classes").children)
-    chip.toggleAttribute("hidden", !matches.has(chip.value));
+  drawRunnersUp(typed() ? [] : offered.slice(CARD_KEYS.length), choose);
+  drawList(matches, choose);
   $("classes").classList.toggle("idle", !hasSubject);
   drawHighlight();
 }
@@ -92,63 +93,20 @@ function drawHighlight() {
   [...$("cards").children].forEach((card, at) =>
     card.classList.toggle("chosen", at === highlighted),
   );
-  for (const chip of $("classes").children) {
-    chip.classList.toggle("chosen", chip.value === known?.name);
-    if (chip.value === known?.name) chip.scrollIntoView({ block: "nearest" });
-  }
+  highlightChip(known);
   compare(highlighted >= CARD_KEYS.length ? known : undefined);
-  $("accept").firstChild.textContent = store.classes.has(name)
-    ? name
-    : name
-      ? `New class “${name}”`
-      : "Label";
+  const action = store.classes.has(name) ? name : `New class “${name}”`;
+  $("accept").firstChild.textContent = name ? action : "Label";
   $("accept").disabled = !name;
 }
-
-// Shows a class's examples beside the picture in question.
-function compare(known) {
-  $("comparison").hidden = !known;
-  if (!known) return;
-  const heading = element(
-    "h2",
-    { className: "clipped" },
-    "Compare with ",
-    element("strong", {}, known.name),
-  );
-  $("comparison").replaceChildren(heading, strip(known.examples));
-}
-
-function chip(known) {
-  const show = () => compare(store.classes.get(known.name));
-  return Object.assign(
-    button("once", () => choose(known.name), text(known.name, "clipped"), badge(known)),
-    {
-      value: known.name,
-      onpointerenter: show,
-      onpointerleave: () => compare(undefined),
-      onfocus: show,
-      onblur: () => compare(undefined),
-    },
-  );
-}
-
-follow(["classes"], () => {
-  const classes = [...store.classes.values()].sort((a, b) => !a.isNew - !b.isNew);
-  const chips = $("classes").children;
-  const isDrawn =
-    classes.length === chips.length && classes.every(({ name }, at) => name === chips[at].value);
-  if (!isDrawn) $("classes").replaceChildren(...classes.map(chip));
-});
 
 follow(["state", "screen", "selected"], () => {
   const { length } = subject();
   field.disabled = !length;
-  field.placeholder =
-    store.screen === "label"
-      ? "Find a class, or name a new one"
-      : length
-        ? `The class of ${count(length, "selected sample")}`
-        : "Nothing is selected";
+  const selection = length
+    ? `The class of ${count(length, "selected sample")}`
+    : "Nothing is selected";
+  field.placeholder = store.screen === "label" ? "Find a class, or name a new one" : selection;
   if (!length) field.value = "";
   drawOffer();
 });

@@ -1,5 +1,6 @@
 // Loads the next question's pictures while the person looks at this one.
 
+import { RUNNERS_UP } from "./chips.js";
 import { large } from "./dom.js";
 import { CARD_KEYS } from "./picker.js";
 import { follow, store } from "./store.js";
@@ -13,8 +14,9 @@ async function preload() {
   const [question] = await (await fetch("upcoming")).json();
   if (!question?.image) return;
   const examples = question.probabilities
-    .slice(0, CARD_KEYS.length)
-    .flatMap(([name]) => store.classes.get(name)?.examples ?? []);
+    .slice(0, CARD_KEYS.length + RUNNERS_UP)
+    .map(([name]) => store.classes.get(name)?.examples ?? [])
+    .flatMap((examples, place) => (place < CARD_KEYS.length ? examples : examples.slice(0, 1)));
   const sources = [
     large(question.image),
     ...[...question.neighbours, ...examples].map(({ image }) => image),
