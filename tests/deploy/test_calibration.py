@@ -47,7 +47,8 @@ def test_most_frames_share_a_group_and_independent_images_hardly_do(signs, euros
     assert np.mean((groups[:, None] == groups)[is_same_track]) > 0.6
     images = eurosat.take(slice(None, None, 10))
     groups = find_groups(images.vectors, np.unique(images.labels, return_inverse=True)[1])
-    assert len(set(groups)) > 0.95 * len(groups)
+    # Pictures of open water are nearly the same picture.
+    assert np.mean(np.bincount(groups)[groups][images.labels != "SeaLake"] > 1) < 0.05
 
 
 def test_named_groups_stay_as_named_and_take_in_their_unnamed_copies(blobs):
