@@ -15,7 +15,7 @@ def classes(
     context: typer.Context,
     model: ModelDir,
     # Typer has no repeatable option of two values, so each NEW arrives as an argument.
-    new_names: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="")] = None,
+    new_names: Annotated[list[str] | None, typer.Argument(hidden=True, metavar="NEW")] = None,
     rename: Annotated[
         list[str] | None,
         typer.Option(metavar="OLD NEW", help="To an existing name, it merges. Repeatable."),

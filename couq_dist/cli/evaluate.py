@@ -75,7 +75,7 @@ def _text(result: "Evaluation") -> str:
         classes.append(
             [
                 printable(name) + ("" if own.is_known else " (not known)"),
-                printable(", ".join(f"{other} {count}" for other, count in confusions)),
+                printable(", ".join(f"{other} ({count})" for other, count in confusions)),
                 f"{own.samples:,}",
                 *map(percent, shares),
             ]

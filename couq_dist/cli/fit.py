@@ -81,6 +81,6 @@ def _print_suspects(suspects: Sequence["Suspect"], model: str, version: int) -> 
 
     if suspects:
         file = ModelFolder(model).file(version, FILE)
-        print(f"\nLabels that look wrong: {len(suspects):,}. All are in {file}\n")
+        print(f"\nThe most suspect labels, of {len(suspects):,} in {file}:\n")
         shown = [suspect._asdict() for suspect in suspects[:_SUSPECTS_SHOWN]]
         print(rows_text(shown, Suspect._fields), end="")

@@ -130,7 +130,7 @@ def _say_what_is_left_behind(folder: ModelFolder, classes: Sequence[str]) -> Non
         and_classes = f", including its classes {_listed(lost)}" if lost else ""
         log.warning(
             f"A fit starts from nothing, and leaves behind what version {current} has "
-            f"learnt{and_classes}. To build on that, run `couq restore {current}` and `couq add`."
+            f"learnt{and_classes}. `couq add` builds on a version; `couq restore` goes back."
         )
 
 

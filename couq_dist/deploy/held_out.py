@@ -62,16 +62,21 @@ def compare(before: Model, after: Model) -> HeldOut | None:
 
 
 def paired(names: Sequence[str], codes: Ints, was_right: Flags, is_right: Flags) -> HeldOut:
-    """A class fell if it lost two points, and more samples than chance would by McNemar's test."""
+    """A class fell if it lost two points, and more samples than chance would take from any.
+
+    That is McNemar's exact test, with Bonferroni's correction. A class too small for it to tell
+    falls by losing half its samples.
+    """
     from scipy.special import bdtr
 
-    classes, fell = [], []
+    classes, fell, level = [], [], _SIGNIFICANCE / len(np.unique(codes))
     for code, rows in rows_by_label(codes).items():
         was, now = was_right[rows], is_right[rows]
         classes.append(own := Fall(names[code], float(was.mean()), float(now.mean())))
         lost, gained = int(np.sum(was & ~now)), int(np.sum(now & ~was))
-        is_large = lost - gained >= _LEAST_FALL * len(rows)
-        if is_large and (bdtr(gained, lost + gained, 0.5) < _SIGNIFICANCE or not now.any()):
+        fall = (lost - gained) / len(rows)
+        is_significant = fall >= _LEAST_FALL and bdtr(gained, lost + gained, 0.5) < level
+        if is_significant or (fall >= 0.5 and lost > 1):
             fell.append(own)
     before, after = np.mean([own[1:] for own in classes], axis=0).tolist()
     return HeldOut(before, after, sorted(fell, key=lambda own: own.after - own.before))

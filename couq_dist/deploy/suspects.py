@@ -16,8 +16,8 @@ from couq_dist.io.csv import csv_text
 from couq_dist.methods.parts.kernel_head import Space
 
 FILE = "suspects.csv"
-_NEIGHBOURS, _DISTANCE_POWER = 5, 4
-_MOST_TRUSTED = 20_000
+_NEIGHBOURS, _ITSELF = 5, 0.9999
+_MOST_TRUSTED, _MOST_CLASSES = 10_000, 200  # so that the regression costs less than the fit
 
 
 class Suspect(NamedTuple):
@@ -25,19 +25,19 @@ class Suspect(NamedTuple):
     label: str
     predicted: str
     doubt: float
-    """The log odds of `predicted` against `label`, discounted if others so labelled are near."""
+    """Higher the likelier `label` is wrong. It is no probability."""
 
 
 def find_suspects(model: Model, learnt: Labelled) -> list[Suspect]:
     """Among the samples that the model has just learnt, the most doubtful first."""
     reference, calibration = model.reference, model.calibration
-    is_disputed = calibration.doubt > 0
-    if not len(places := np.flatnonzero((reference.rows >= 0) & is_disputed)):
+    if not len(places := np.flatnonzero((reference.rows >= 0) & (calibration.doubt > 0))):
         return []
-    # A hard sample still resembles a few of its class. One with a wrong label resembles none.
-    trusted = reference.take(reference.is_given & ~is_disputed)
-    distances = _distances_to_own_class(reference.take(places), trusted)
-    doubts = calibration.doubt[places] * distances**_DISTANCE_POWER
+    doubts = calibration.doubt[places]
+    # The less doubtful half are mostly hard samples with right labels, which show the borders.
+    trusted = reference.take(reference.is_given & ~(calibration.doubt >= np.median(doubts)))
+    if len(np.unique(trusted.codes)) > 1:
+        doubts = _second_opinion(reference.take(places), trusted, doubts)
     order = np.argsort(-doubts, kind="stable")
     rows, codes = reference.rows[places[order]], calibration.predicted[places[order]]
     return [
@@ -46,21 +46,29 @@ def find_suspects(model: Model, learnt: Labelled) -> list[Suspect]:
     ]
 
 
-def _distances_to_own_class(disputed: Reference, trusted: Reference) -> Floats:
-    """The mean cosine distance, once whitened, to the nearest trusted samples of the same label."""
-    distances = np.ones(len(disputed.codes))
-    if not len(trusted.codes):
-        return distances
+def _second_opinion(disputed: Reference, trusted: Reference, doubts: Floats) -> Floats:
+    """-log p(label) by logistic regression, times the squared distance from the label's class.
+
+    A hard sample still resembles a few of its class. One with a wrong label resembles none.
+    """
+    from sklearn.linear_model import LogisticRegression
+
     trusted = trusted.take(balanced_rows(trusted.codes, _MOST_TRUSTED))
     unit, space = normalise(trusted.vectors), Space()
     samples = WeightedSamples(unit, trusted.codes, np.ones(len(unit)))
     space.observe(samples)
     space.centre_on(samples)
     points, others = space.embed(normalise(disputed.vectors)), space.embed(unit)
+    classes, doubts = np.unique(trusted.codes), doubts.copy()
+    if len(classes) <= _MOST_CLASSES:
+        regression = LogisticRegression(C=5, tol=1e-3, max_iter=500).fit(others, trusted.codes)
+        rows, columns = np.nonzero(disputed.codes[:, None] == classes)
+        doubts[rows] = -regression.predict_log_proba(points)[rows, columns]
     for code, rows in rows_by_label(disputed.codes).items():
         if len(own := others[trusted.codes == code]):
-            distances[rows] -= nearest(points[rows], own, _NEIGHBOURS)[0].mean(axis=1)
-    return distances
+            cosines, _ = nearest(points[rows], own, _NEIGHBOURS)
+            doubts[rows] *= (1 - np.mean(cosines * (cosines < _ITSELF), axis=1)) ** 2
+    return doubts
 
 
 def suspects_file(suspects: Sequence[Suspect]) -> dict[str, bytes]:

@@ -6,6 +6,7 @@ import pytest
 from sklearn import metrics
 
 import couq_dist
+from couq_dist.deploy.held_out import paired
 
 
 @pytest.fixture
@@ -54,6 +55,17 @@ def test_two_versions_stand_side_by_side(field, checked, couq):
     printed = couq("evaluate", checked[0], "--model", field.model, "--against", 1)[1]
     assert f"{result.against.accuracy:.1%}" in printed
     assert "version 2  version 1" in printed and "No class fell" in printed
+
+
+def test_chance_seldom_makes_one_of_many_classes_fall():
+    rng, codes = np.random.default_rng(0), np.arange(100).repeat(50)
+    names, alarms = list(map(str, range(100))), 0
+    for _ in range(40):
+        was_right, is_right = rng.random((2, len(codes))) < 0.8
+        alarms += bool(paired(names, codes, was_right, is_right).fell)
+    assert alarms <= 3
+    is_right[codes == 7] &= np.arange(50) < 15
+    assert [fall.name for fall in paired(names, codes, was_right, is_right).fell] == ["7"]
 
 
 def test_samples_that_were_learnt_are_counted(field):

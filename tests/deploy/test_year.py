@@ -131,4 +131,5 @@ def test_a_change_ends_within_half_a_point_of_one_fit(table, tmp_path, change):
 
 
 def test_fit_finds_45_of_50_wrong_labels(table, tmp_path):
-    assert suspected(Draw(table, 500, 0, "propagation"), tmp_path, peer=False)["fit"] >= 45
+    draws = (Draw(table, 500, seed, "propagation") for seed in range(3))
+    assert np.mean([suspected(draw, tmp_path, peer=False)["fit"] for draw in draws]) >= 45
