@@ -49,7 +49,7 @@ def evaluate(
             device=device,
         )
     if format == "json":
-        fell = result.fell and [fall._asdict() for fall in result.fell]
+        fell = None if result.fell is None else [fall._asdict() for fall in result.fell]
         print(json.dumps(asdict(result) | {"fell": fell}, indent=1, ensure_ascii=False))
     else:
         print(_text(result))

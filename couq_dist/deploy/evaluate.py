@@ -83,7 +83,7 @@ class Marks:
         predicted = None
         if model.learner.classifies:
             predicted = np.array([model.name_of(c) for c in judged.codes.tolist()], dtype=object)
-        is_novel, is_right = judged.novelty > threshold, np.equal(truth, predicted)
+        is_novel, is_right = judged.novelty > threshold, truth == predicted
         return cls(list(names), codes, predicted, judged.confidence, is_known, is_novel, is_right)
 
     def by_class(self) -> dict[str, ClassFigures]:

@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from couq_dist.data.names import DONT_KNOW
 from couq_dist.deploy.pool import Pool
 from couq_dist.deploy.versions import ModelFolder, read_table, reading
 from couq_dist.io.csv import unguarded
@@ -89,16 +90,16 @@ class Ledger:
 def _rebuilt(folder: ModelFolder, number: int) -> Ledger:
     """The first release kept each adaptation's answers, and of a fit only its examples."""
     version, answers = folder.version(number), folder.file(number, "answers.csv")
-    if version and version.parent in folder.numbers() and answers.exists():
+    examples = folder.examples(number)
+    if version and version.parent and version.parent in folder.numbers():
+        earlier = Ledger.read(folder, version.parent)
+    else:
+        earlier = Ledger.without_ids(version.classes if version else examples)
+    if answers.exists():
         with reading(answers):
             lines = csv.DictReader(io.StringIO(answers.read().decode("utf-8-sig"), newline=""))
-            rows = [{name: unguarded(line[name]) for name in ("id", "label")} for line in lines]
-        given = [{**row, "version": number} for row in rows if row["label"] != "?"]
-        return Ledger.read(folder, version.parent) + Ledger.of_rows(given)
-    examples = folder.examples(number)
-    shown = [
-        {"id": example.id, "label": name, "version": number}
-        for name, own in examples.items()
-        for example in (own if not answers.exists() else ())  # an adaptation's may be guesses
-    ]
-    return Ledger.without_ids(version.classes if version else examples) + Ledger.of_rows(shown)
+            given = [(unguarded(line["id"]), unguarded(line["label"] or "")) for line in lines]
+    else:
+        given = [(example.id, name) for name, own in examples.items() for example in own]
+    rows = [{"id": id, "label": name, "version": number} for id, name in given]
+    return earlier + Ledger.of_rows(row for row in rows if row["label"] not in ("", DONT_KNOW))

@@ -7,7 +7,8 @@ from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-Block, Result = TypeVar("Block"), TypeVar("Result")
+Block = TypeVar("Block")
+Result = TypeVar("Result")
 
 
 def overlapped(

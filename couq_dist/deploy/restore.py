@@ -43,7 +43,7 @@ def restore(model: Place, version: int | None = None) -> Version | None:
         folder = transaction.folder
         if version is None:
             record = folder.version(folder.current)
-            if not (version := record and record.previous):
+            if (version := record.previous if record else None) is None:
                 raise UserError(
                     f"Version {folder.current} of {folder} records no previous version. "
                     "Name one of those that `couq restore --list` shows."

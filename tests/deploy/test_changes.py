@@ -121,6 +121,28 @@ def test_the_export_holds_every_label_given_and_no_guess(field, frame):
         couq_dist.export(field.model, field.label_file())
 
 
+def test_named_groups_are_held_out_whole_by_every_way_in(field, frame, couq, monkeypatch):
+    monkeypatch.chdir(field.folder)
+    tracks, labels = {}, {}
+    for seed, name in enumerate(["fit", "add", "adapt"]):
+        rows = frame(["Forest", "Pasture"], seed=seed).sort_values("label")
+        rows = rows.assign(track=[f"{name} {row // 5}" for row in range(60)])
+        rows.to_parquet(f"{name}.parquet", index=False)
+        tracks |= dict(
+            zip((vector.tobytes() for vector in rows.embedding), rows.track, strict=True)
+        )
+        labels = dict(rows[["id", "label"]].values)
+    options = ("--model", "own", "--group-column", "track")
+    assert couq("fit", "fit.parquet", *options)[0] == couq("add", "add.parquet", *options)[0] == 0
+    options += ("--budget", 20, "--labels")
+    assert couq("adapt", "adapt.parquet", *options, field.label_file({}))[0] == 3
+    assert couq("adapt", "adapt.parquet", *options, field.label_file(labels))[0] == 0
+    reference = couq_dist.OpenWorldClassifier.load("own").model_.reference
+    names = [tracks[vector.tobytes()] for vector in reference.vectors]
+    assert {name.split()[0] for name in names} == {"fit", "add", "adapt"}
+    assert len(set(zip(names, reference.groups, strict=True))) == len(set(names))
+
+
 def test_fit_notices_one_class_a_foreign_test_split_and_copies(frame, tmp_path, caplog):
     def notices(*parts):
         caplog.clear()

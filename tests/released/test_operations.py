@@ -1,6 +1,7 @@
 """The release's models take every operation."""
 
 import csv
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -66,3 +67,9 @@ def test_a_released_fit_is_from_no_version_and_guesses_are_no_examples(released)
         if id.startswith("known/") or id in rows_of(model / "versions/2/answers.csv")
     }
     assert shown == given < stored
+
+
+def test_a_released_adaptation_keeps_its_answers_when_its_parent_is_gone(released):
+    shutil.rmtree("models/propagation/versions/1")
+    couq_dist.export("models/propagation", "labels.csv")
+    assert rows_of("labels.csv") == rows_of("models/propagation/versions/2/answers.csv")

@@ -125,7 +125,7 @@ class Journal:
 
     def _kept_pool(self) -> Pool:
         file = self.path / JOURNAL_POOL
-        with reading(file), np.lib.npyio.NpzFile(file) as saved:
+        with reading(file), file.open("rb") as stream, np.lib.npyio.NpzFile(stream) as saved:
             ids, groups = saved["ids"].tolist(), saved.get("groups", np.array([])).tolist()
             named = [group or None for group in groups] or None
             return replace(self.pool, ids=ids, vectors=saved["vectors"], groups=named)
