@@ -40,7 +40,7 @@ METHODS: dict[str, tuple[type[Learner], dict[str, Any]]] = {
     "pseudo_er_entropy": (PseudoUncertaintyReplay, {"measure": "entropy"}),
     "pseudo_er_margin": (PseudoUncertaintyReplay, {"measure": "margin"}),
     "pseudo_er_softmax": (PseudoUncertaintyReplay, {"measure": "softmax"}),
-    "typiclust": (Spreading, {"query": "typiclust"}),
+    "typiclust": (Spreading, {"query": "typiclust", "new_share": 1, "old_share": 1}),
     "maxherding": (Spreading, {"query": "maxherding"}),
     "nearest_mean": (NearestMean, {}),
     "gbcl": (Gbcl, {}),

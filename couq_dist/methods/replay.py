@@ -10,7 +10,7 @@ from couq_dist.compute.linear import normalise
 from couq_dist.compute.prototypes import WeightedSamples
 from couq_dist.methods.learner import Learner
 from couq_dist.methods.parts.heads import Head
-from couq_dist.methods.parts.kernel_head import CENTRES, KernelHead, Space
+from couq_dist.methods.parts.kernel_head import CENTRES, RIDGE, KernelHead, Space
 from couq_dist.methods.parts.labels import PoolLabels, Rounds
 from couq_dist.methods.parts.prototype_memory import PrototypeMemory
 from couq_dist.methods.parts.settings import Settings
@@ -35,10 +35,12 @@ class PerceptronSettings(Settings):
 
 class ReplaySettings(PerceptronSettings):
     head: Literal["perceptron", "kernel"] = "perceptron"
+    ridge: float = Field(default=RIDGE, gt=0)
+    centres_a_class: int = Field(default=0, ge=0)
 
     def build_head(self) -> Head:
         if self.head == "kernel":
-            return KernelHead(Space(), min(CENTRES, self.buffer))
+            return KernelHead(Space(), min(CENTRES, self.buffer), self.ridge, self.centres_a_class)
         return self.perceptron()
 
 

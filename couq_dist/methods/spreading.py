@@ -24,6 +24,8 @@ from couq_dist.methods.replay import MemorySettings, ReplayLearner
 class SpreadingSettings(MemorySettings):
     memory: Literal["random", "prototypes"] = "prototypes"
     whitening: float = Field(default=WHITENING, ge=0, le=100)
+    ridge: float = Field(default=0.5, gt=0)
+    centres_a_class: int = Field(default=10, ge=0)
     query: Query = "maxherding"
     neighbours: int = Field(default=10, ge=1, le=100)
     alpha: float = Field(default=0.8, gt=0, lt=1)
@@ -31,14 +33,15 @@ class SpreadingSettings(MemorySettings):
     old_share: float = Field(default=0.0, ge=0, le=1)
 
     def build_head(self) -> Head:
-        return KernelHead(Space(self.whitening), min(CENTRES, self.buffer))
+        centres = min(CENTRES, self.buffer)
+        return KernelHead(Space(self.whitening), centres, self.ridge, self.centres_a_class)
 
 
 class Spreading(ReplayLearner):
     head: KernelHead
     settings: SpreadingSettings  # type: ignore[assignment]
     settings_model = SpreadingSettings
-    start_settings = ("buffer", "memory", "whitening")
+    start_settings = ("buffer", "memory", "whitening", "ridge", "centres_a_class")
     detects = True
     kept = ("new_classes",)
 
