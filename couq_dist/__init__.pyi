@@ -25,8 +25,10 @@ from .deploy.scan import scan as scan
 from .engine.cluster.startup import ray_session as ray_session
 from .engine.extraction import extract as extract
 from .engine.jobs.client import Cluster as Cluster
+from .engine.prediction import predict_on_cluster as predict_on_cluster
 from .engine.sweep import plan_sweep as plan_sweep
 from .engine.sweep import sweep as sweep
+from .engine.watching import Watcher as Watcher
 from .errors import UserError as UserError
 from .experiment.config import SweepConfig as SweepConfig
 from .experiment.config import load_config as load_config

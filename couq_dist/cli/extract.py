@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 import typer
 
 import couq_dist
-from couq_dist.cli.options import COLUMNS, Device, RayAddress, given, on_ctrl_c, say, shared
+from couq_dist.cli.options import COLUMNS, Device, RayAddress, on_ctrl_c, say, shared, source_in
 
 
 @shared(COLUMNS, without=["embedding_column"])
@@ -31,6 +31,18 @@ def extract(
         Literal["auto", "float32", "float16", "bfloat16", "int8"],
         typer.Option(help="auto is float32 on a CPU, and float16 on a GPU."),
     ] = "auto",
+    multi_block: Annotated[
+        bool,
+        typer.Option(
+            "--multi-block", help="Add features of three earlier blocks: four times the width."
+        ),
+    ] = False,
+    white_level: Annotated[
+        int | None,
+        typer.Option(
+            min=1, max=65535, help="The value that is white in images of more than 8 bits."
+        ),
+    ] = None,
     device: Device = "auto",
     feature_store: Annotated[
         str | None,
@@ -39,9 +51,14 @@ def extract(
     address: RayAddress = None,
 ) -> None:
     """Embed images, and write a table of id, label and embedding."""
-    images = couq_dist.Source.of(source, **given(context, COLUMNS))
+    images = source_in(context, source)
     network = couq_dist.Backbone(
-        name=backbone, weights=weights, image_size=image_size, precision=precision
+        name=backbone,
+        weights=weights,
+        image_size=image_size,
+        precision=precision,
+        multi_block=multi_block,
+        white_level=white_level,
     )
     with on_ctrl_c():
         rows = couq_dist.extract(

@@ -28,10 +28,16 @@ def submit(
     job_id: Annotated[
         str | None, typer.Option(metavar="ID", help="In place of one made from the sweep's name.")
     ] = None,
+    runtime_env: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Ray's runtime environment as YAML: pip, env_vars, …"),
+    ] = None,
 ) -> None:
     """Start or resume a sweep on a cluster, and print the job's id and link."""
     cluster = couq_dist.Cluster(address)
-    job = cluster.submit(config, output=output, overrides=overrides or (), job_id=job_id)
+    job = cluster.submit(
+        config, output=output, overrides=overrides or (), job_id=job_id, runtime_env=runtime_env
+    )
     print(job.id, flush=True)
     print(f"Dashboard: {job.url}\nResults: {job.output}", file=sys.stderr)
     if follow or job.status == "failed":

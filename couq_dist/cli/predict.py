@@ -1,11 +1,21 @@
 """`couq predict`."""
 
+from functools import partial
 from typing import Annotated
 
 import typer
 
 import couq_dist
-from couq_dist.cli.options import DATA, SOURCE_KINDS, Device, ModelDir, reading, say, shared
+from couq_dist.cli.options import (
+    DATA,
+    SOURCE_KINDS,
+    Device,
+    ModelDir,
+    RayAddress,
+    reading,
+    say,
+    shared,
+)
 from couq_dist.cli.versions import VersionNumber
 
 FalseAlarmRate = Annotated[
@@ -26,10 +36,16 @@ def predict(
     version: VersionNumber = None,
     false_alarm_rate: FalseAlarmRate = None,
     device: Device = "auto",
+    address: RayAddress = None,
 ) -> None:
     """Give each sample's label, confidence and novelty."""
+    write = (
+        partial(couq_dist.predict_on_cluster, address=address)
+        if address
+        else couq_dist.write_predictions
+    )
     with reading(source, context) as data:
-        counts = couq_dist.write_predictions(
+        counts = write(
             data, model, output, version=version, false_alarm_rate=false_alarm_rate, device=device
         )
     say(str(counts))

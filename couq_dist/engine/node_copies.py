@@ -6,7 +6,7 @@ and the driver reads none of it.
 
 import json
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,10 +21,10 @@ from pyarrow import feather
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from couq_dist.data.features import FeatureSet
+from couq_dist.data.samples import PackedIds
 from couq_dist.engine.trial_run import Inputs
 from couq_dist.errors import UserError
 from couq_dist.io.keys import content_key
-from couq_dist.io.location import StorageError
 
 _SECONDS_TO_CLEAR = 10
 
@@ -48,22 +48,9 @@ class SharedFeatures:
             )
         vectors = np.memmap(folder / "vectors", np.float32, "r", shape=self.shape)
         is_test = np.load(folder / "is_test.npy") if (folder / "is_test.npy").exists() else None
-        ids = _Ids(feather.read_table(folder / "ids.arrow", memory_map=True)[0])
+        ids = PackedIds(feather.read_table(folder / "ids.arrow", memory_map=True)[0])
         labels = np.load(folder / "labels.npy")
         return Inputs(np.asarray(vectors), labels, is_test, about["names"], ids)
-
-
-class _Ids(Sequence[str]):
-    """A trial looks up only the few samples that it asks about."""
-
-    def __init__(self, column: pa.ChunkedArray) -> None:
-        self._column = column
-
-    def __len__(self) -> int:
-        return len(self._column)
-
-    def __getitem__(self, row: Any) -> Any:
-        return self._column[row].as_py()
 
 
 class NodeCopies:
@@ -108,7 +95,7 @@ def _remove(name: str) -> None:
     shutil.rmtree(folder_on_this_node() / name, ignore_errors=True)
 
 
-@ray.remote(num_cpus=1, retry_exceptions=[StorageError])
+@ray.remote(num_cpus=1)
 def _first_copy(name: str, source: list["ray.ObjectRef[FeatureSet]"]) -> dict[str, Any]:
     return _copy(name, *source)[1]
 

@@ -87,7 +87,8 @@ def run_search(
     entries = []
     for method in config.methods:
         entries.append(method)
-        if study := studies.get(method.label):
+        if method.label in studies:
+            study = studies[method.label]
             with errors_located(config, "search"):
                 winner = study.winner()
             entries.append(winner.entry("tuned"))

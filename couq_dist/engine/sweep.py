@@ -1,15 +1,18 @@
 """A sweep from end to end: check the grid, extract what is missing, and run what is left."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 from functools import cached_property, partial
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from couq_dist.compute.backend import Device, resolve_device
+from couq_dist.data.digests import deferred_hashing
+from couq_dist.data.features import ImageFeatures
 from couq_dist.data.loading import embed_missing
-from couq_dist.data.sources.builtin import may_download
+from couq_dist.data.sources.downloads import may_download
 from couq_dist.engine.cluster.startup import is_embedded, ray_session
+from couq_dist.engine.extraction import embed_on_ray
 from couq_dist.engine.output_lock import locked
 from couq_dist.engine.progress import ProgressDisplay
 from couq_dist.engine.search import check_search, run_search
@@ -120,7 +123,8 @@ class _Sweep:
         return plan
 
     def run(self) -> Results:
-        config, plan = self._config, self.check()
+        with nullcontext() if self._in_process else deferred_hashing():
+            config, plan = self._config, self.check()
         with errors_located(config, "output"):
             self._session.enter_context(locked(Location.of(config.output)))
         if self._on_a_cluster:
@@ -130,6 +134,10 @@ class _Sweep:
             self._watcher.all.insert(0, self._session.enter_context(Metrics()))
         if config.trackers and self._in_process:
             self._watcher.noted("The trackers are Tune's, and get nothing from --in-process.")
+        if any(isinstance(f, ImageFeatures) and f.is_provisional for f in plan.pending_features):
+            # The workers hash a bucket's images as they embed them, and the keys follow from that.
+            self._extract_on_ray(plan)
+            plan = self._plan(config)
         if config.search:
             plan = self._plan(
                 run_search(
@@ -179,18 +187,20 @@ class _Sweep:
         run_in_process(plan, self._watcher)
 
     def _run_on_ray(self, plan: Plan, trackers: Sequence["Tracking"]) -> None:
-        copies = self._node_copies
-        from couq_dist.engine.cluster.placement import require_room
+        self._extract_on_ray(plan)
         from couq_dist.engine.grid import run_grid
+
+        run_grid(plan, self._node_copies, self._watcher, trackers)
+
+    def _extract_on_ray(self, plan: Plan) -> None:
+        self._connect()
+        from couq_dist.engine.cluster.placement import require_room
 
         require_room(plan)
         for features in plan.pending_features:
-            if features.missing:
-                from couq_dist.engine.embedding_actors import extract_missing
-
-                progress = partial(self._watcher.embedded, plan.title(features))
-                extract_missing(features, plan.device, progress)
-        run_grid(plan, copies, self._watcher, trackers)
+            progress = partial(self._watcher.embedded, plan.title(features))
+            with errors_located(plan.config):
+                embed_on_ray(features, plan.device, progress, self._watcher.noted)
 
     def _connect(self) -> None:
         prints = bool(self._config.own_parts)
@@ -212,7 +222,6 @@ class _Sweep:
 
     @cached_property
     def _node_copies(self) -> "NodeCopies":
-        self._connect()
         from couq_dist.engine.node_copies import NodeCopies
 
         copies = NodeCopies(self._config.output)

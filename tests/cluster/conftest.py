@@ -62,10 +62,15 @@ def images(s3):
 
 
 @pytest.fixture(scope="package")
-def embedded_rows(lab, s3, images):
-    """What the same config gives on one machine, with no cluster."""
-    desk = lab.host("desk")
-    s3.attach(desk)
+def desk(lab, s3, images):
+    """One machine, with no cluster."""
+    s3.attach(host := lab.host("desk"))
+    return host
+
+
+@pytest.fixture(scope="package")
+def embedded_rows(desk, s3):
+    """What the same config gives on one machine."""
     give_sweep(desk)
     desk.run("couq", "sweep", "sweep.yaml", "--output", "s3://couq/runs/embedded")
     return outcomes(s3, "s3://couq/runs/embedded")

@@ -132,8 +132,8 @@ class RayCluster:
         """The command, on the laptop."""
         return self.laptop.run("couq", *arguments, "--address", DASHBOARD, **options)
 
-    def rows(self, job):
-        return json.loads(self.couq("results", job, "--format", "json").stdout)
+    def rows(self, job, *options):
+        return json.loads(self.couq("results", job, "--format", "json", *options).stdout)
 
     def wait_for_log(self, job, text):
         def has_text():

@@ -1,10 +1,14 @@
 """Kill each part of a running sweep in turn. Each dies inside one of its own requests to S3."""
 
+import sys
 from collections import Counter
+from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 
 from tests.cluster.hosts import wait_for
+from tests.cluster.servers import DASHBOARD
 from tests.cluster.sweeps import IMAGE, RESULT, outcomes, stored_rows
 
 pytestmark = pytest.mark.timeout(1200)  # the first test also pays for the cluster
@@ -69,18 +73,75 @@ def test_a_sweep_outlives_its_actors_and_a_worker(battered, s3, embedded_rows):
         ]
 
 
-def test_a_new_cluster_finishes_what_a_dead_head_left(battered, start_cluster, s3, embedded_rows):
+@pytest.fixture(scope="module")
+def second(battered, start_cluster):
     first, _ = battered
     first.head.kill()
     assert "No Ray dashboard answers" in first.couq("jobs", status=2).stderr
     first.kill()
-    finished = s3.contents("runs/killed/store")
+    return start_cluster("second")
 
-    second = start_cluster("second")
+
+def test_a_new_head_serves_the_tasks_and_the_report_of_a_dead_ones_sweep(second, s3):
+    assert "give its output" in second.couq("results", "textures", status=2).stderr
+    tasks = stored_rows(s3, OUTPUT, "tasks")
+    assert len(tasks) == 8 * 4 and second.rows(OUTPUT, "--per=task") == tasks
+    second.couq("report", OUTPUT, "--output=report", "--method=dfm")
+    assert "textures" in (second.laptop.folder / "report" / "report.html").read_text()
+
+
+def test_a_new_cluster_finishes_what_a_dead_head_left(second, s3, embedded_rows):
+    finished = s3.contents("runs/killed/store")
     second.add_workers(1)
     second.couq(*SUBMIT, "--follow")
 
     assert outcomes(s3, OUTPUT) == embedded_rows
     assert len(finished) == 8 and finished.items() <= s3.contents("runs/killed/store").items()
     assert len(second.who("PUT", RESULT)) == 1 and not second.who("GET", IMAGE)
-    assert second.rows("textures") == stored_rows(s3, OUTPUT)
+
+
+ON_ONE_MACHINE = """
+import couq_dist
+images, weights = "s3://couq/my images", "s3://couq/weights.safetensors"
+backbone = couq_dist.Backbone(name="test_resnet", weights=weights, image_size=32)
+couq_dist.extract(images, "s3://couq/alone/table.parquet", backbone)
+couq_dist.fit("s3://couq/alone/table.parquet", "model")
+couq_dist.write_predictions(images, "model", "s3://couq/alone/rows.parquet")
+"""
+JOBS = {
+    # The workers write to this store. They cannot see the other, which is the head's own cache.
+    "table": (
+        *("extract", "--backbone=test_resnet", "--weights=s3://couq/weights.safetensors"),
+        *("--image-size=32", "--feature-store=s3://couq/spread/features"),
+    ),
+    "rows": ("predict", "--model=s3://couq/model"),
+}
+
+
+@pytest.fixture(scope="module")
+def alone(desk, s3):
+    desk.run(sys.executable, "-c", ON_ONE_MACHINE)
+    for file in filter(Path.is_file, (desk.folder / "model").rglob("*")):
+        with s3.files.open_output_stream(f"couq/{file.relative_to(desk.folder)}") as stream:
+            stream.write(file.read_bytes())
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_a_job_that_loses_a_node_gives_one_machines_result(alone, second, s3, name):
+    def replace_node(host):
+        host.kill()
+        second.add_workers(1)
+        return True
+
+    if not second.workers:
+        second.add_workers(1)
+    death = second.trap("GET", r"/3/2\.png$", replace_node)
+    command = [*JOBS[name], "s3://couq/my images", f"--output=s3://couq/spread/{name}.parquet"]
+    submit = ("ray", "job", "submit", f"--address={DASHBOARD}", "--")
+    second.laptop.run(*submit, "couq", *command, "--address=auto")
+    assert death.is_set()
+    ours, theirs = (
+        pq.read_table(f"couq/{where}/{name}.parquet", filesystem=s3.files).to_pylist()
+        for where in ("spread", "alone")
+    )
+    assert len(ours) == 320 and ours == theirs

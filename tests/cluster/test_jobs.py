@@ -6,7 +6,6 @@ The first tests look at one sweep while its last trial is held back; the later o
 import json
 import os
 import re
-import sys
 from collections import Counter
 from pathlib import Path
 
@@ -23,7 +22,7 @@ pytestmark = pytest.mark.timeout(1200)  # the first test also pays for the clust
 
 K8S = Path(__file__).resolve().parents[2] / "k8s"
 OUTPUT = "s3://couq/runs/watched"
-SUBMIT = ("submit", "sweep.yaml", "--output", OUTPUT)
+SUBMIT = ("submit", "sweep.yaml", "--output", OUTPUT, "--runtime-env", "env.yaml")
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +74,7 @@ def test_the_job_and_its_actors_say_what_they_run(cluster, held):
     assert any(worker.processes(title) for worker in cluster.workers)
 
 
-def test_a_browser_finds_the_leaderboard_on_the_jobs_page(cluster, held, require):
+def test_a_browser_finds_the_leaderboard_on_the_jobs_page(cluster, held, require, s3):
     with cluster.laptop.network(), sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=require("chromium"))
         page = browser.new_page(viewport={"width": 1100, "height": 1160})
@@ -89,11 +88,11 @@ def test_a_browser_finds_the_leaderboard_on_the_jobs_page(cluster, held, require
         if picture := os.environ.get("COUQ_SCREENSHOT"):
             page.screenshot(path=picture)
         text = page.locator("body").inner_text().split("8 of 9 trials done")[1]
-    dfm = [row["auroc"] for row in cluster.rows(held) if row["method"] == "dfm"]
-    assert re.search(rf"\bdfm\s+any\s+{100 * sum(dfm) / 3:.1f}", text)
+    dfm = [row["auroc"] for row in stored_rows(s3, OUTPUT) if row["method"] == "dfm"]
+    assert re.search(rf"\bdfm\s+any\s.*\b{100 * sum(dfm) / 3:.1f}", text)
 
 
-def test_prometheus_answers_every_panel_of_the_grafana_dashboard(lab, cluster, held, require):
+def test_prometheus_answers_every_panel_of_the_grafana_dashboard(lab, cluster, held, require, s3):
     monitor = lab.networked_host("monitor")
     (monitor.folder / "token").write_text(cluster.token)
     # The cluster's own config, but for where it finds the pods and the token.
@@ -119,7 +118,7 @@ def test_prometheus_answers_every_panel_of_the_grafana_dashboard(lab, cluster, h
         for target in panel["targets"]:
             assert query(target["expr"])
     assert query(f"abs(ray_couq_progress - {8 / 9}) < 1e-6")
-    rows = [row for row in cluster.rows(held) if row["method"] == "couq"]
+    rows = [row for row in stored_rows(s3, OUTPUT) if row["method"] == "couq"]
     for score in ("auroc", "accuracy"):
         (series,) = query(f'ray_couq_{score}{{method="couq", budget="0.2"}}')
         assert float(series["value"][1]) == pytest.approx(sum(row[score] for row in rows) / 3)
@@ -163,8 +162,23 @@ def test_both_workers_extract_and_run_trials(cluster, ended):
     assert set(cluster.who("PUT", "checkpoint$")) == set(cluster.workers)
 
 
+def test_an_image_is_downloaded_once_and_by_the_worker_that_stores_it(cluster, ended):
+    readers = Counter(cluster.who("GET", IMAGE))
+    assert readers.pop(cluster.head) <= 16, "it looks at the bit depth of a few"
+    assert readers.total() == 320
+    assert set(cluster.who("PUT", r"/embeddings/.*\.parquet$")) == set(cluster.workers)
+
+
+def test_workers_run_the_submitters_package_in_its_runtime_environment(cluster, ended):
+    notes = [file.read_text() for node in cluster.workers for file in node.folder.glob("seen")]
+    assert notes and all(re.fullmatch(r".*/py_modules_files/.* hello", note) for note in notes)
+
+
 def test_the_results_equal_the_embedded_runs(cluster, ended, s3, embedded_rows):
-    assert cluster.rows("textures") == stored_rows(s3, OUTPUT)
+    cluster.rows(OUTPUT)
+    before = len(cluster.who("GET", RESULT))
+    assert cluster.rows("textures", "--per=iteration") == stored_rows(s3, OUTPUT, "iterations")
+    assert len(cluster.who("GET", RESULT)) <= before + 1, "only the freshest may come again"
     assert outcomes(s3, OUTPUT) == embedded_rows
     aurocs = {row["auroc"] for row in embedded_rows["trials"]}
     assert len(aurocs) > 5, "equal scores would hide a mix-up"
@@ -202,24 +216,19 @@ def test_an_output_that_only_the_head_sees_is_refused(cluster, ended):
     assert re.search(r"the worker at 10\.0\.0\.\d+ cannot see .*/runs/textures", refusal.stderr)
 
 
-@pytest.mark.parametrize(
-    ("difference", "message"),
-    [
-        ("jobs.version = lambda name: '0.0.1'", "was submitted with 0.0.1"),
-        ("ray.__version__ = '2.99.0'", "this couq-dist needs 2.99.0"),
-        ("jobs._DRIVER = 'couq_dist_absent.driver'", "lacks couq-dist"),
-    ],
-)
-def test_another_version_is_refused(cluster, difference, message):
-    couq = f"import ray; from couq_dist.engine.jobs import client as jobs; {difference}\n"
-    couq += "from couq_dist.cli.main import main; main()"
-    arguments = ["submit", "sweep.yaml", "--address", DASHBOARD]
-    assert message in cluster.laptop.run(sys.executable, "-c", couq, *arguments, status=2).stderr
+def test_a_library_that_the_cluster_lacks_is_named(cluster):
+    shadow = cluster.laptop.folder / "xxhash"
+    shadow.mkdir()
+    (shadow / "__init__.py").write_text("import not_on_the_cluster")
+    (cluster.laptop.folder / "lacking.yaml").write_text("py_modules: [xxhash]")
+    refusal = cluster.couq("submit", "sweep.yaml", "--runtime-env=lacking.yaml", status=2)
+    assert "lacks not_on_the_cluster" in refusal.stderr
 
 
 def test_a_mistake_is_caught_before_anything_is_sent(cluster, held):
     before = len(cluster.get("/api/jobs/"))
     assert "Did you mean 'dfm'" in cluster.couq(*SUBMIT, "--set=methods=[dfmm]", status=2).stderr
+    assert "No such file" in cluster.couq(*SUBMIT, "--runtime-env=absent", status=2).stderr
     assert len(cluster.get("/api/jobs/")) == before
     assert f"Did you mean '{held}'" in cluster.couq("results", f"{held}0", status=2).stderr
 

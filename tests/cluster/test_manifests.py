@@ -14,6 +14,7 @@ import pytest
 import yaml
 from packaging.requirements import Requirement
 
+from couq_dist.engine.jobs.driver import OLDEST_RAY
 from couq_dist.experiment.config import load_config
 from tests.cluster.hosts import wait_for
 
@@ -160,6 +161,7 @@ def test_what_the_schemas_cannot_check(api):
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
     ray = next(need for need in map(Requirement, project["dependencies"]) if need.name == "ray")
     assert cluster["rayVersion"] == version and version in ray.specifier
+    assert f">={OLDEST_RAY[0]}.{OLDEST_RAY[1]}" in str(ray.specifier)
     assert cluster["authOptions"] == {"mode": "token"}
     assert load_config(ROOT / "k8s/job/sweep.yaml").output.startswith("/shared/")
 

@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 
 from couq_dist.cli.main import app
 from couq_dist.data.loading import load_features, open_features
+from couq_dist.engine.attempts import counting_attempts
 from couq_dist.engine.cluster.startup import ray_session
 from couq_dist.engine.extraction import extract
 from couq_dist.errors import UserError
@@ -39,7 +40,9 @@ def embedders():
     return found
 
 
-def test_a_killed_actor_loses_nothing_and_leaves_no_core_taken(tmp_path, extraction, backbone):
+def test_a_killed_actor_loses_nothing_and_leaves_no_core_taken(
+    tmp_path, extraction, backbone, recwarn
+):
     images = write_tree(tmp_path / "images", NAMES)
     (images / "a/broken.png").write_text("no")
     features = open_features(images, backbone, store=tmp_path / "store")
@@ -53,6 +56,7 @@ def test_a_killed_actor_loses_nothing_and_leaves_no_core_taken(tmp_path, extract
 
     extraction.extract_missing(features, "cpu", kill_once)
     assert killed and counts[-1] == (201, 201)
+    assert not [each for each in recwarn if "will be removed" in str(each.message)]
     on_both_cores = extraction.ray.remote(num_cpus=2)(lambda: "free")
     assert extraction.ray.get(on_both_cores.remote(), timeout=120) == "free"
     over_ray, alone = features.load(), load_features(images, backbone, store=tmp_path / "other")
@@ -60,17 +64,18 @@ def test_a_killed_actor_loses_nothing_and_leaves_no_core_taken(tmp_path, extract
     np.testing.assert_array_equal(over_ray.vectors, alone.vectors)
 
 
-def test_an_image_that_always_kills_its_actor_ends_the_run(
-    tmp_path, extraction, backbone, monkeypatch
-):
-    def lose_the_first(features, chunks, device, pool):
-        for number in set(chunks) - {0}:
-            yield number, extraction.Embedded([], np.empty((0, 1), np.float32), {})
-
-    monkeypatch.setattr(extraction, "_one_pass", lose_the_first)
-    features = open_features(write_tree(tmp_path, NAMES[:20]), backbone, store=tmp_path / ".store")
-    with pytest.raises(RuntimeError, match=r"keep dying on 16 images, from 'a/000\.png'"):
-        extraction.extract_missing(features, "cpu")
+def test_a_piece_that_always_kills_its_actor_is_given_up(tmp_path, extraction, backbone):
+    features = open_features(write_tree(tmp_path, NAMES[:2]), backbone, store=tmp_path / ".store")
+    reader, beacon = features.images.reader, features.cache.embeddings / "absent"
+    work = extraction.Assignment(
+        features.recipe, reader, features.cache, beacon, None, "cpu", 1, 16
+    )
+    piece = pa.table({"file": NAMES[:2], "row": [-1, -1]})
+    with counting_attempts() as attempts:
+        embedder = extraction.ImageEmbedder(work, attempts)
+        outcomes = [embedder(piece).to_pylist()[0] for _ in range(extraction.ATTEMPTS + 1)]
+    assert [len(outcome["digests"]) for outcome in outcomes[:-1]] == [2] * extraction.ATTEMPTS
+    assert "keep dying on 2 images, from 'a/000.png'" in outcomes[-1]["mistake"]
 
 
 def test_a_gpu_actor_is_placed_and_its_error_is_the_users(tmp_path, extraction, backbone):

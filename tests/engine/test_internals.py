@@ -20,7 +20,7 @@ USED = {
         "ray_constants.ENABLE_RAY_CLUSTER",
         "ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV",
     ],
-    "ray._raylet": ["AuthenticationTokenLoader.reset_cache", "setproctitle"],
+    "ray._raylet": ["AuthenticationTokenLoader.reset_cache", "Config.initialize", "setproctitle"],
     "ray.tune.execution": ["class_cache.DEFAULT_ENV_VARS", "class_cache.ENV_VARS_TO_PROPAGATE"],
     "ray.autoscaler._private.kuberay": [
         "node_provider.KubernetesHttpApiClient.get",

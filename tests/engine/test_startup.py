@@ -13,7 +13,7 @@ from tests.engine.sweeps import write_config
 
 AS_IN_A_NOTEBOOK = """
 import os, sys
-import ray
+import grpc, pytest, ray
 from couq_dist.engine.cluster.startup import ray_session
 from couq_dist.engine.sweep import sweep
 
@@ -21,6 +21,9 @@ before = dict(os.environ)
 with ray_session():
     assert ray.get(ray.remote(os.path.expanduser).remote("~")) == os.environ["HOME"]
     assert ray.get(ray.remote(lambda: os.nice(0)).remote()) == os.nice(0)
+    stranger = grpc.insecure_channel(ray.get_runtime_context().gcs_address)
+    with pytest.raises(grpc.RpcError, match="UNAUTHENTICATED"):
+        stranger.unary_unary("/ray.rpc.NodeInfoGcsService/GetAllNodeInfo")(b"")
 assert not ray.is_initialized()
 assert [row["status"] for row in sweep(sys.argv[1]).rows()] == ["done"]
 assert {name: os.environ[name] for name in before} == before

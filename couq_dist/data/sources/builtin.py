@@ -15,7 +15,6 @@ from couq_dist.data.images import ImageSet, image_files
 from couq_dist.data.source import Source
 from couq_dist.data.sources import class_lists
 from couq_dist.data.sources.downloads import Download
-from couq_dist.data.sources.downloads import may_download as may_download
 from couq_dist.data.sources.shards import open_shards, shards_among
 from couq_dist.data.sources.tables import Table
 from couq_dist.data.store import cache_folder

@@ -25,7 +25,7 @@ from couq_dist.data.sources.tables import Table
 from couq_dist.errors import UserError
 from couq_dist.io import columns, files, parquet
 from couq_dist.io.location import Location
-from couq_dist.io.parquet import SUFFIXES as SUFFIXES
+from couq_dist.io.parquet import SUFFIXES
 
 _IMAGE_COLUMNS = ("image", "img", "image_bytes", "jpg", "jpeg", "png")
 _HUB_SHARD = re.compile(r"-\d+-of-\d+[^/]*\.parquet$")

@@ -16,6 +16,7 @@ import yaml
 from pydantic import NonNegativeFloat, TypeAdapter, ValidationError
 
 from couq_dist.engine.cluster.internals import kuberay_node_types
+from couq_dist.engine.cluster.startup import WORKERS_VARIABLE
 from couq_dist.errors import UserError
 
 Resources = Mapping[str, float]
@@ -24,7 +25,6 @@ Resources = Mapping[str, float]
 _MOST_WORKERS_OF_A_TYPE = 1000
 
 
-WORKERS_VARIABLE = "COUQ_WORKERS"
 _WORKERS_EXAMPLE = "'{CPU: 8, GPU: 1, count: 4}'"
 
 

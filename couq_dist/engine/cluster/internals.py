@@ -4,6 +4,7 @@
 Each is imported where it is used, so a later Ray can break only the job that needs it.
 """
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
@@ -47,17 +48,22 @@ def staying_on_loopback() -> AbstractContextManager[None]:
 
 
 @contextmanager
-def environment_reread() -> Iterator[None]:
+def taking(environment: AbstractContextManager[None]) -> Iterator[None]:
     """Have a Ray that is already imported take the embedded node's token and guards."""
     from ray._private import ray_constants
-    from ray._raylet import AuthenticationTokenLoader  # type: ignore[attr-defined]
+    from ray._raylet import AuthenticationTokenLoader, Config  # type: ignore[attr-defined]
+
+    def reread() -> None:
+        AuthenticationTokenLoader.instance().reset_cache()
+        Config.initialize("")
 
     with staying_on_loopback(), _replaced(ray_constants, RAY_ENABLE_UV_RUN_RUNTIME_ENV=False):
-        AuthenticationTokenLoader.instance().reset_cache()
         try:
-            yield
+            with environment:
+                reread()
+                yield
         finally:
-            AuthenticationTokenLoader.instance().reset_cache()
+            reread()
 
 
 def tune_copying_no_variables() -> AbstractContextManager[None]:
@@ -95,6 +101,8 @@ def job_client(url: str, timeout: tuple[float, float]) -> Any:
     """Ray's client for the Jobs API, which by itself waits for ever on a stalled port forward."""
     from ray.job_submission import JobSubmissionClient
 
+    for chatty in ("ray.dashboard.modules.dashboard_sdk", "ray._private.runtime_env.packaging"):
+        logging.getLogger(chatty).setLevel(logging.WARNING)
     request = JobSubmissionClient._do_request
 
     class Client(JobSubmissionClient):

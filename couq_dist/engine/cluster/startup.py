@@ -28,6 +28,7 @@ GUARDS = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
 }
 NO_TELEMETRY = {"MLFLOW_DISABLE_TELEMETRY": "true", "WANDB_ERROR_REPORTING": "false"}
+WORKERS_VARIABLE = "COUQ_WORKERS"  # describes those that an autoscaler may add
 _LOOPBACK = ("127.0.0.1", "localhost", "[::1]")
 _has_connected = ContextVar("has_connected", default=False)
 
@@ -152,7 +153,7 @@ def _embedded_node(
         "include_log_monitor": worker_output,
         "env_vars": {"HOME": str(Path.home())},  # workers need the user's caches and credentials
     }
-    token = {"RAY_AUTH_TOKEN": secrets.token_hex(32)}
+    token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex(32)}
     user_site = {"PYTHONUSERBASE": site.getuserbase()}  # or `pip install --user` moves with HOME
     inherited = {name: value for name, value in os.environ.items() if name != "RAY_ADDRESS"}
     with (
@@ -166,8 +167,7 @@ def _embedded_node(
             text=True,
             process_group=0,  # Ctrl-C is for the caller, which then closes the node
         ) as head,
-        environment({**GUARDS, **token}),
-        internals.environment_reread(),
+        internals.taking(environment({**GUARDS, **token})),
     ):
         meanwhile()
         for line in head.stdout or ():

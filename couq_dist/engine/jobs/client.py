@@ -1,24 +1,28 @@
 """Sweeps on a cluster, from a machine that reaches nothing but its dashboard."""
 
 import json
+import os
 import re
 import secrets
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from importlib.metadata import version
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from couq_dist.engine.cluster.startup import WORKERS_VARIABLE
+from couq_dist.engine.jobs import mirror
 from couq_dist.engine.jobs.dashboard import Dashboard
 from couq_dist.engine.jobs.events import events, for_a_terminal
+from couq_dist.engine.jobs.runtime_env import RuntimeEnv, read_runtime_env
 from couq_dist.errors import UserError, suggest
 from couq_dist.io.keys import content_key
-from couq_dist.io.location import Place
-from couq_dist.results.store import Row, place_of
+from couq_dist.io.location import Location, Place
 
 if TYPE_CHECKING:
     from couq_dist.experiment.config import ConfigLike
+    from couq_dist.results.schemas import Level, Row
 
 _DRIVER = "couq_dist.engine.jobs.driver"
 _SECONDS_FOR_CHECKS = 120
@@ -47,6 +51,17 @@ class Cluster:
 
     The token is Ray's: RAY_AUTH_TOKEN, the file at RAY_AUTH_TOKEN_PATH, or ~/.ray/auth_token.
     Where a method takes a `job`, that is an id, or a sweep's name for its latest job.
+
+    Parameters
+    ----------
+    address : str
+        The dashboard's URL.
+
+    Examples
+    --------
+    >>> cluster = Cluster("http://127.0.0.1:8265")  # doctest: +SKIP
+    >>> job = cluster.submit("sweep.yaml", output="s3://bucket/runs/eurosat")  # doctest: +SKIP
+    >>> Results(cluster.fetch(job.id)).leaderboard()  # doctest: +SKIP
     """
 
     def __init__(self, address: str) -> None:
@@ -59,10 +74,12 @@ class Cluster:
         output: Place | None = None,
         overrides: Sequence[str] = (),
         job_id: str | None = None,
+        runtime_env: RuntimeEnv | None = None,
     ) -> Job:
         """Start a sweep, or resume it, and return once the cluster has checked it.
 
-        Only the config and the modules of its methods are sent: its paths are the cluster's.
+        This package, the config and the user's modules are sent; the config's paths are the
+        cluster's. `runtime_env` is Ray's, as a dict or a YAML file.
         If this very sweep is running already, that job is returned.
         """
         from couq_dist.experiment.config import load_config
@@ -70,6 +87,7 @@ class Cluster:
 
         if job_id is not None and not re.fullmatch(r"\w[\w.-]*", job_id, re.ASCII):
             raise UserError(f"--job-id {job_id!r}: use letters, digits, '.', '_' and '-'.")
+        environment = read_runtime_env(runtime_env)
         loaded = load_config(config, overrides, output)
         check_methods(loaded)
         fields = loaded.model_dump(mode="json") | {"folder": "methods"}
@@ -77,9 +95,10 @@ class Cluster:
         request = content_key(fields | {"origin": None}, {n: s.hex() for n, s in files.items()})
         if existing := self._existing(job_id, loaded.output, request):
             return existing
-        files["sweep.json"] = json.dumps(
-            {"version": version("couq-dist"), "config": fields}
-        ).encode()
+        files["sweep.json"] = json.dumps(fields).encode()
+        variables = {**_GENTLE_STOP, "RAY_COLOR_PREFIX": "0"}
+        if workers := os.environ.get(WORKERS_VARIABLE):
+            variables[WORKERS_VARIABLE] = workers
         slug = re.sub(r"\W+", "-", loaded.name, flags=re.ASCII).strip("-")[:40] or "sweep"
         job_id = job_id or f"{slug}-{secrets.token_hex(3)}"
         self._dashboard.submit(
@@ -87,7 +106,7 @@ class Cluster:
             f"python -m {_DRIVER} sweep.json",
             files,
             metadata={"sweep": loaded.name, "output": loaded.output, "request": request},
-            variables={**_GENTLE_STOP, "RAY_COLOR_PREFIX": "0"},
+            runtime_env=environment | {"env_vars": variables | environment.get("env_vars", {})},
         )
         deadline = time.monotonic() + _SECONDS_FOR_CHECKS
         for _, log in self._watch(job_id):
@@ -117,23 +136,48 @@ class Cluster:
         jobs = self.jobs()
         known = {each.sweep: each for each in jobs} | {each.id: each for each in jobs}
         if job not in known:
+            hint = suggest(job, known) if known else "It has run no sweep since its head started."
             raise UserError(
-                f"{self._dashboard.url} knows no job {job!r}. "
-                f"{suggest(job, known) if known else 'It has run no sweep since its head started.'}"
+                f"{self._dashboard.url} knows no job {job!r}. {hint} "
+                "For the results of an earlier head's sweep, give its output."
             )
         return known[job]
 
-    def results(self, job: str) -> list[Row]:
-        """A row for each trial, as in the sweep's output."""
-        found, log = self._look(self.job(job).id)
-        rows = {place_of(row): row for some in events(log, "trials") for row in some}
-        if not rows:
-            self._raise_refusal(log)
-            raise UserError(
-                f"Job {found.id} has listed no trial so far, and its status is {found.status}. "
-                "`couq follow` shows its log."
-            )
-        return list(rows.values())
+    def fetch(self, run: str) -> Path:
+        """A folder on this machine with the run's results so far, for `Results` and the report.
+
+        `run` is a job, or a sweep's output as the cluster sees it, which serves after a new head
+        too. The folder lies in the cache, and each call brings only what has changed.
+        """
+        from couq_dist.data.store import cache_folder
+
+        job = None if "/" in run else self.job(run)
+        output = str(Location.of(job.output if job else run))
+        copy = cache_folder() / "runs" / content_key(self._dashboard.url, output)
+        request = json.dumps({"output": output, "known": mirror.stamps_in(copy)}).encode()
+        job_id = f"fetch-{secrets.token_hex(6)}"
+        self._dashboard.submit(
+            job_id,
+            f"python -m {mirror.__name__} request.json",
+            {"request.json": request},
+            metadata={},
+            runtime_env=self._libraries_of(job),
+        )
+        while (state := self._dashboard.job(job_id))["status"] in ("PENDING", "RUNNING"):
+            time.sleep(0.2)
+        log = self._dashboard.log(job_id)
+        self._dashboard.forget(job_id)
+        self._raise_refusal(log)
+        if (stamps := next(events(log, "stamps"), None)) is None:
+            raise UserError(f"The cluster could not read {output}: {state['message']}")
+        mirror.unpack(copy, events(log, "files"), dict(stamps))
+        return copy
+
+    def results(self, job: str, level: "Level" = "trials") -> "list[Row]":
+        """A row for each trial, task, iteration or class, as in the sweep's output."""
+        from couq_dist.results.run import Results
+
+        return Results(self.fetch(job)).rows(level)
 
     def follow(self, job: str) -> Iterator[str]:
         """The job's log in whole lines, from its start until it ends. A refusal is a UserError."""
@@ -165,6 +209,11 @@ class Cluster:
                 )
         return None
 
+    def _libraries_of(self, job: Job | None) -> dict[str, Any]:
+        """The packages and variables that a job was given, which its output may need too."""
+        given = self._dashboard.job(job.id)["runtime_env"] if job else {}
+        return {name: given[name] for name in ("pip", "uv", "conda", "env_vars") if given.get(name)}
+
     def _look(self, job_id: str) -> tuple[Job, str]:
         job = self.job(job_id)  # first, so that the log of a job that is over is complete
         return job, self._dashboard.log(job_id)
@@ -181,8 +230,8 @@ class Cluster:
     def _raise_refusal(self, log: str) -> None:
         for message in events(log, "refused"):
             raise UserError(f"On the cluster: {message}")
-        if re.search(r"No module named '?couq_dist", log):
+        if lacking := re.search(r"^ModuleNotFoundError: No module named '(\w+).*\s*\Z", log, re.M):
             raise UserError(
-                f"The cluster at {self._dashboard.url} lacks couq-dist {version('couq-dist')}. "
-                "Run its nodes on the image of k8s/Dockerfile, or install it on each."
+                f"The cluster at {self._dashboard.url} lacks {lacking[1]}. Run its nodes on the "
+                "image of k8s/Dockerfile, install it on each, or name it in a --runtime-env."
             )

@@ -1,10 +1,8 @@
 """Ray's Jobs API, with time limits, and with errors that say what to do."""
 
-import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -12,7 +10,8 @@ import ray
 import requests
 
 from couq_dist.engine.cluster.internals import job_client
-from couq_dist.engine.cluster.startup import environment, quiet
+from couq_dist.engine.cluster.startup import environment
+from couq_dist.engine.jobs.runtime_env import staged
 from couq_dist.errors import UserError
 
 SECONDS_TO_ANSWER = 60
@@ -41,19 +40,25 @@ class Dashboard:
         command: str,
         files: Mapping[str, bytes],
         metadata: dict[str, str],
-        variables: dict[str, str],
+        runtime_env: Mapping[str, Any],
     ) -> None:
-        """Run a command on the head, in a folder that holds these files."""
-        with self._asking(), tempfile.TemporaryDirectory() as folder:
-            for name, content in files.items():
-                Path(folder, name).parent.mkdir(parents=True, exist_ok=True)
-                Path(folder, name).write_bytes(content)
-            self._client.submit_job(
-                entrypoint=command,
-                submission_id=job_id,
-                runtime_env={"working_dir": folder, "env_vars": variables},
-                metadata=metadata,
-            )
+        """Run a command on the head, with this package, in a folder that holds these files."""
+        with self._asking(), staged(files, runtime_env) as whole:
+            client = self._client
+            try:
+                client.submit_job(
+                    entrypoint=command, submission_id=job_id, runtime_env=whole, metadata=metadata
+                )
+            except (ValueError, TypeError) as error:
+                raise UserError(f"--runtime-env: {error}") from None
+
+    def job(self, job_id: str) -> dict[str, Any]:
+        with self._asking():
+            return self._client.get_job_info(job_id).model_dump(mode="json")
+
+    def forget(self, job_id: str) -> None:
+        with self._asking():
+            self._client.delete_job(job_id)
 
     def jobs(self) -> list[dict[str, Any]]:
         with self._asking():
@@ -70,8 +75,7 @@ class Dashboard:
     @contextmanager
     def _asking(self) -> Iterator[None]:
         try:
-            with quiet("ray"):
-                yield
+            yield
         except ray.exceptions.AuthenticationError:
             raise UserError(
                 f"The cluster at {self.url} needs its own token: set RAY_AUTH_TOKEN to it. "

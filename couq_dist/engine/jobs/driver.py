@@ -1,4 +1,4 @@
-"""What a submitted job runs on the head: a sweep, with its results in the log."""
+"""What a submitted job runs on the head: a sweep, with its leaderboard in the log."""
 
 import json
 import os
@@ -6,8 +6,9 @@ import signal
 import sys
 import uuid
 from contextlib import suppress
-from importlib.metadata import version
 from pathlib import Path
+
+import ray
 
 from couq_dist.engine.jobs.events import event_line, keeping_columns
 from couq_dist.engine.publishing import PeriodicPublisher
@@ -20,12 +21,11 @@ from couq_dist.io.text import printable
 from couq_dist.results.store import ResultStore, Row
 from couq_dist.results.text import leaderboard_text
 
-# The dashboard shows a log from its top, where a line for each pending trial would bury the rest.
-_ROWS_A_LINE = 50
+OLDEST_RAY = (2, 58)
 
 
 class JobLog(PeriodicPublisher):
-    """Prints each row as it changes, and soon afterwards the leaderboard."""
+    """Prints the leaderboard soon after each change."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -36,8 +36,6 @@ class JobLog(PeriodicPublisher):
         _write(f"{event_line('checked')}The current leaderboard is at the end of this log.\n")
 
     def changed(self, rows: list[Row]) -> None:
-        for start in range(0, len(rows), _ROWS_A_LINE):
-            _write(event_line("trials", rows[start : start + _ROWS_A_LINE]))
         self._is_stale = True
 
     def pause(self) -> float:
@@ -65,13 +63,12 @@ def _write(text: str) -> None:
 
 def run(request: Path) -> int:
     """Returns the exit status that `couq sweep` would have."""
-    job = json.loads(request.read_bytes())
-    if job["version"] != version("couq-dist"):
+    if tuple(map(int, ray.__version__.split(".")[:2])) < OLDEST_RAY:
         raise UserError(
-            f"it has couq-dist {version('couq-dist')}, and the sweep was submitted with "
-            f"{job['version']}. Rebuild the cluster's image, or install the same version here."
+            f"it runs Ray {ray.__version__}, and couq-dist needs {OLDEST_RAY[0]}.{OLDEST_RAY[1]} "
+            "or later. Run its nodes on the image of k8s/Dockerfile."
         )
-    config = load_config(job["config"])
+    config = load_config(json.loads(request.read_bytes()))
     _check_paths(config)
     with JobLog() as log:
         sweep(config, address="auto", watchers=[log])
@@ -86,7 +83,7 @@ def _check_paths(config: SweepConfig) -> None:
     for field, path in paths.items():
         if path and not Location.of(path).exists():
             raise UserError(
-                f"{config.origin}: {field}: the head cannot see {path}. Only the config is sent, "
+                f"{config.origin}: {field}: the head cannot see {path}. No data is sent, "
                 "so give a folder that every node mounts, or an s3:// or gs:// URI."
             )
     probe = Location.of(config.output) / f".{uuid.uuid4().hex}"

@@ -1,7 +1,8 @@
 """The lines of a job's log that are meant for programs. The log is all that a dashboard serves.
 
 ::couq/1 checked null      the cluster has accepted the sweep
-::couq/1 trials [...]      rows, each of which replaces any earlier one of its trial
+::couq/1 files "..."       some of a run's files, zipped and in base 64
+::couq/1 stamps [...]      the name and stamp of each of the run's files, which ends them
 ::couq/1 refused "..."     a mistake that the user can fix
 """
 
@@ -12,7 +13,7 @@ from typing import Any, Literal
 
 from couq_dist.io.formats import JOB_LOGS
 
-Kind = Literal["checked", "trials", "refused"]
+Kind = Literal["checked", "files", "stamps", "refused"]
 
 # Not tied to the start of a line, since another writer may have left its own unfinished.
 _EVENT = re.compile(r"::couq/(\d+) (\w+) (null|\[.*\]|\".*\")\n")
