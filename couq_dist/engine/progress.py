@@ -21,7 +21,7 @@ class ProgressDisplay(ProgressBars, Watcher):
     def started(self, plan: Plan) -> None:
         self._task_counts, self._running, self._ended = dict(plan.task_counts), {}, set()
         self._grids += 1
-        self._stage = "Trials" if self._grids == 1 else f"Trials of round {self._grids}"
+        self._stage = "Trials" if self._grids == 1 else f"Trials of grid {self._grids}"
         self.say(f"{plan.config.name}: {plan.outline()}")
 
     def stepped(self, trial: PlannedTrial, record: TaskRecord | IterationRecord) -> None:

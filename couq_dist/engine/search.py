@@ -24,6 +24,7 @@ from couq_dist.results.leaderboard import grouped
 from couq_dist.results.store import Row
 
 _DIGITS = 4
+_FINAL_SEEDS_A_SEED = 2
 
 
 @dataclass
@@ -34,6 +35,10 @@ class Candidate:
     number: int
     settings: Mapping[str, Any]
     score: float | None = None  # None until it has run, and for good if a trial of it failed
+
+    @property
+    def label(self) -> str:
+        return self.entry(self.number).label
 
     def entry(self, suffix: object) -> MethodConfig:
         label = f"{self.method.label}_{suffix}"
@@ -70,39 +75,75 @@ def run_search(
 ) -> SweepConfig:
     """The config with each winner beside its method. `run` runs a grid, and returns its rows."""
     methods = [method for method in config.methods if method.label in search.ranges]
-    is_gain = with_own(config.measures, config.folder)[search.measure].higher_is_better
-    studies = {method.label: _Study(method, search, is_gain) for method in methods}
+    studies = {method.label: _Study(method, search, _sign(config, search)) for method in methods}
     scored: list[Candidate] = []
     for start in range(0, search.candidates, search.at_once):
         count = min(search.at_once, search.candidates - start)
         asked = [each for study in studies.values() for each in study.ask(count)]
-        rows = grouped(run(_validation_grid(config, search, [*scored, *asked])), ["method"])
+        rows = grouped(run(_validation_grid(config, search.seeds, [*scored, *asked])), ["method"])
         for candidate in asked:
             with errors_located(config, "search"):
-                candidate.score = _score(rows[(candidate.entry(candidate.number).label,)], search)
+                candidate.score = _score(rows[(candidate.label,)], search)
         for study in studies.values():
             study.tell()
         scored += [candidate for candidate in asked if candidate.score is not None]
     _write_candidates(config, search, [c for study in studies.values() for c in study.candidates])
+    with errors_located(config, "search"):
+        best = {label: study.best() for label, study in studies.items()}
+    winners = _confirmed(config, search, best, run, note)
     entries = []
     for method in config.methods:
-        entries.append(method)
-        if method.label in studies:
-            study = studies[method.label]
-            with errors_located(config, "search"):
-                winner = study.winner()
-            entries.append(winner.entry("tuned"))
-            note(_verdict(winner, study.candidates[0], search))
+        entries += [method, winners[method.label].entry("tuned")] if method in methods else [method]
     return config.model_copy(update={"methods": tuple(entries), "search": None})
+
+
+def _confirmed(
+    config: SweepConfig,
+    search: Search,
+    best: Mapping[str, Candidate],
+    run: Callable[[SweepConfig], list[Row]],
+    note: Callable[[str], None],
+) -> dict[str, Candidate]:
+    """Each best candidate if it also beats its method on new streams, and else that method.
+
+    The best of many noisy scores is partly luck, which other streams do not share.
+    """
+    given = {label: Candidate(candidate.method, 0, {}) for label, candidate in best.items()}
+    pairs = {label: (given[label], best[label]) for label in best if best[label].number}
+    first = max(search.seeds) + 1
+    seeds = range(first, first + _FINAL_SEEDS_A_SEED * len(search.seeds))
+    grid = _validation_grid(
+        config, seeds, [c for pair in pairs.values() for c in pair], "search/final"
+    )
+    rows = grouped(run(grid), ["method"]) if pairs else {}
+    winners = dict(given)
+    for label in best.keys() - pairs.keys():
+        note(f"{label}_tuned is {label} as given, which no candidate beat.")
+    for label, pair in pairs.items():
+        before, after = (_score(rows[(each.label,)], search) for each in pair)
+        sign = _sign(config, search)
+        if after is not None and (before is None or sign * after > sign * before):
+            winners[label] = best[label]
+        scores = " against ".join("a failure" if s is None else f"{s:.4f}" for s in (after, before))
+        outcome = "with" if winners[label].number else "as given, and not with"
+        note(
+            f"{label}_tuned is {label} {outcome} {json.dumps(best[label].settings)}, which scored "
+            f"{scores} in {search.measure} on new validation streams."
+        )
+    return winners
+
+
+def _sign(config: SweepConfig, search: Search) -> int:
+    return 1 if with_own(config.measures, config.folder)[search.measure].higher_is_better else -1
 
 
 class _Study:
     """One method's candidates, and the sampler that proposes them."""
 
-    def __init__(self, method: MethodConfig, search: Search, higher_is_better: bool) -> None:
+    def __init__(self, method: MethodConfig, search: Search, sign: int) -> None:
         optuna = _optuna()
         self._method, self._ranges = method, search.ranges[method.label]
-        self._sign = 1 if higher_is_better else -1
+        self._sign = sign
         # The liar keeps the candidates of one round apart.
         sampler = optuna.samplers.TPESampler(seed=0, constant_liar=True)
         with _quiet_optuna():
@@ -130,7 +171,7 @@ class _Study:
                     self._study.tell(trial, self._sign * candidate.score)
         self._untold = []
 
-    def winner(self) -> Candidate:
+    def best(self) -> Candidate:
         """The first of the best, so the method as given wins a tie."""
         scored = [candidate for candidate in self.candidates if candidate.score is not None]
         if not scored:
@@ -152,17 +193,17 @@ def _draw(trial: Any, name: str, values: Range) -> Any:
 
 
 def _validation_grid(
-    config: SweepConfig, search: Search, candidates: Sequence[Candidate]
+    config: SweepConfig, seeds: Sequence[int], candidates: Sequence[Candidate], name: str = "search"
 ) -> SweepConfig:
     validation = {"evaluation": "validation"}
     return config.model_copy(
         update={
             **validation,
             "name": f"{config.name} (search)",
-            "output": str(Location.of(config.output) / "search"),
+            "output": str(Location.of(config.output) / name),
             "datasets": tuple(dataset.model_copy(update=validation) for dataset in config.datasets),
             "methods": tuple(candidate.entry(candidate.number) for candidate in candidates),
-            "seeds": tuple(dict.fromkeys(search.seeds)),
+            "seeds": tuple(dict.fromkeys(seeds)),
             "search": None,
         }
     )
@@ -178,19 +219,11 @@ def _score(rows: Sequence[Row], search: Search) -> float | None:
 
 def _write_candidates(config: SweepConfig, search: Search, candidates: Sequence[Candidate]) -> None:
     rows = [
-        {"method": each.entry(each.number).label, search.measure: each.score, **each.settings}
-        for each in candidates
+        {"method": each.label, search.measure: each.score, **each.settings} for each in candidates
     ]
     columns = list(dict.fromkeys(column for row in rows for column in row))
     table = csv_text([dict.fromkeys(columns) | row for row in rows], columns)
     (Location.of(config.output) / "search" / "candidates.csv").write(table.encode())
-
-
-def _verdict(winner: Candidate, given: Candidate, search: Search) -> str:
-    label, before = winner.method.label, "failed" if given.score is None else f"{given.score:.4f}"
-    change = json.dumps(winner.settings) if winner.number else "no change"
-    score = f"validation {search.measure} {winner.score:.4f} (as given: {before})"
-    return f"{label}_tuned is {label} with {change}: {score}"
 
 
 def _optuna() -> Any:

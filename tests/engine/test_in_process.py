@@ -7,10 +7,12 @@ import threading
 import pytest
 
 from couq_dist.engine import output_lock
+from couq_dist.engine.search import run_search
 from couq_dist.engine.sweep import plan_sweep
 from couq_dist.engine.sweep import sweep as any_sweep
 from couq_dist.engine.watching import Watcher
 from couq_dist.errors import UserError
+from couq_dist.experiment.config import load_config
 from couq_dist.io.location import Location
 from couq_dist.results.run import Results
 from tests.engine.sweeps import (
@@ -106,6 +108,18 @@ def test_a_search_runs_its_best_candidate_on_the_test_seeds(tmp_path):
     assert power == float(listed[means.idxmax()]["power"])
 
 
+def test_a_candidate_that_was_lucky_on_the_searchs_seeds_does_not_win(tmp_path):
+    config = load_config(searching(tmp_path))
+
+    def run(grid):
+        is_lucky = grid.seeds == config.search.seeds
+        scores = {m.label: 0.5 if m.label == "mine_0" else is_lucky for m in grid.methods}
+        return [{"method": m, "status": "done", "accuracy": score} for m, score in scores.items()]
+
+    given, tuned = run_search(config, config.search, run, print).methods
+    assert (tuned.label, tuned.options) == ("mine_tuned", given.options)
+
+
 def test_a_search_resumes_with_the_same_candidates(tmp_path):
     config, ended = searching(tmp_path), []
 
@@ -118,7 +132,7 @@ def test_a_search_resumes_with_the_same_candidates(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         sweep(config, watchers=[Interrupt()])
     resumed = sweep(config, watchers=[Interrupt()])
-    assert len(ended) == 6 * 2 + 2 and len(tasks_begun(tmp_path)) == 4 * len(ended)
+    assert len(ended) == 6 * 2 + 2 * 4 + 2 and len(tasks_begun(tmp_path)) == 4 * len(ended)
     undisturbed = sweep(config, output=tmp_path / "undisturbed")
     assert candidates(tmp_path / "run") == candidates(tmp_path / "undisturbed")
     assert outcome(resumed.store) == outcome(undisturbed.store)
