@@ -32,6 +32,7 @@ from couq_dist.methods.parts.pool_classifier import (
 from couq_dist.methods.parts.pool_graph import PoolGraph, at_own_share
 from couq_dist.methods.parts.prototype_memory import PrototypeMemory
 from couq_dist.methods.parts.queries import QUERIES, Candidates, highest, spread
+from couq_dist.methods.parts.scores import lead
 from couq_dist.methods.parts.settings import Settings
 from couq_dist.methods.parts.shift import measure_shift
 
@@ -264,10 +265,9 @@ class Propagation(Learner):
         is_new = np.isin(self.head.classes, self.new_classes)
         best, leads = [], []
         for block in blocks(features, self.width + len(is_new)):
-            outputs = self.head.outputs(block)
-            best_new = outputs[:, np.flatnonzero(is_new)].max(axis=1) if is_new.any() else 0
-            leads.append(to_host(best_new - outputs[:, np.flatnonzero(~is_new)].max(axis=1)))
-            best.append(to_host(outputs.argmax(axis=1)))
+            outputs = to_host(self.head.outputs(block))
+            leads.append(lead(outputs, is_new))
+            best.append(outputs.argmax(axis=1))
         return self.head.classes[np.concatenate(best)], np.concatenate(leads)
 
     def detector(self) -> tuple[KernelHead, Array]:

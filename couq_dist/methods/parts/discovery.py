@@ -14,8 +14,8 @@ from couq_dist.methods.parts.queries import highest
 _COUNTS_TRIED = (1, 2, 3, 4, 5, 6, 8, 10, 12, 16, 20, 25, 32)
 _FEWEST_A_GROUP = 10
 _MOST_SAMPLES = 4000  # that K-means is fitted to
-_ODDS_WHEN_TOLD = -3.0  # with the count given, something is surely new, and less evidence will do
-_MOST_ESCAPE = 0.6
+# The least odds and the most relative escape of a row that is grouped, and of a surely new one.
+_GROUPED, _SURE = (-1.5, 0.7), (0.0, 0.3)
 _COUNT_POWER = 0.15  # of the penalty on many groups, which decides where silhouettes are level
 _TIGHTNESS_POWER = 1.0  # of the penalty on groups that are tighter than the known classes
 _SILHOUETTE_OF_ONE = 0.08  # which has none; even one class cut in two scores about this
@@ -33,11 +33,13 @@ def discover(
     """The rows of the `unit` pool that look new, and their groups, which are numbers from 0.
 
     Without a `count`, the silhouette chooses one. Alone it would cut a broad class into its
-    kinds, so it is lowered where the groups vary less than `class_variance`.
+    kinds, so it is lowered where the groups vary less than `class_variance`. Only the groups with
+    enough surely new rows are then kept.
     """
     # The fringe of a known class is novel too, but a walk from there meets exemplars.
-    is_remote = graph.relative_escape() < _MOST_ESCAPE
-    rows = np.flatnonzero(is_remote & (at_own_share(new_odds) > (_ODDS_WHEN_TOLD if count else 0)))
+    odds, escape = at_own_share(new_odds), graph.relative_escape()
+    is_grouped, is_sure = ((odds > least) & (escape < most) for least, most in (_GROUPED, _SURE))
+    rows = np.flatnonzero(is_grouped)
     if count and len(rows) < _FEWEST_A_GROUP * count:
         rows = highest(new_odds, np.arange(len(new_odds)), _FEWEST_A_GROUP * count)
     counts = [count] if count else [k for k in _COUNTS_TRIED if k * _FEWEST_A_GROUP <= len(rows)]
@@ -50,7 +52,9 @@ def discover(
         fitter.kmeans(sample, counts, int(rng.integers(2**31))),
         key=lambda clustering: _merit(unsmoothed, clustering.assign(sample), class_variance),
     )
-    return rows, np.unique(best.assign(points), return_inverse=True)[1]
+    groups = best.assign(points)
+    is_kept = np.bincount(groups, is_sure[rows])[groups] >= (0 if count else _FEWEST_A_GROUP)
+    return rows[is_kept], np.unique(groups[is_kept], return_inverse=True)[1]
 
 
 def _merit(unit: Array, groups: Ints, class_variance: float) -> float:
