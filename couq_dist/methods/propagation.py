@@ -143,6 +143,7 @@ class Propagation(Learner):
         weights = self._pseudo_label(belief, self._stays_unknown(reading, known), known)
         self.progress = known.progress(reading.new_odds, threshold=0.0)
         self.new_classes = np.setdiff1d(known.labels, [SKIP, *self.classes])
+        self._discount_shift(reading.unit, known.labels)
         if len(rows := known.labelled_rows):
             self._learn(WeightedSamples(reading.unit, known.labels, weights).rows(rows))
 
@@ -239,6 +240,14 @@ class Propagation(Learner):
             weights[np.setdiff1d(rows, surest)] *= _WEIGHT_OUTSIDE_SHARE
             weights[rows] *= _WEIGHT_WHEN_OLD if is_old else 1
         return weights
+
+    def _discount_shift(self, unit: Array, labels: Ints) -> None:
+        """If the old classes have moved, the head must not take that for a mark of the new ones."""
+        rows = np.flatnonzero(np.isin(labels, self.classes))
+        if 2 * len(rows) > len(labels) and self._is_shift(unit[rows]):
+            means = self.memory.samples.merged(np.searchsorted(self.classes, self.memory.labels))
+            residuals = unit[rows] - means.features[np.searchsorted(self.classes, labels[rows])]
+            self.head.space.discount(residuals.mean(axis=0, keepdims=True))
 
     def _learn(self, samples: WeightedSamples) -> None:
         self.memory.absorb(samples, self.head.space, self.rng)

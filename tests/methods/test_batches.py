@@ -95,3 +95,9 @@ def test_a_model_of_few_wide_samples_stays_small():
     model.adapt(features[80:120], labels[80:120].__getitem__, budget=4)
     assert model.score(features[120:], labels[120:]) > 0.95
     assert len(model.model_.to_bytes()) < 6 * features.nbytes
+
+
+def test_a_drift_that_all_classes_share_is_not_taken_for_a_mark_of_the_new_ones(eurosat):
+    data = eurosat.vectors[::2], np.unique(eurosat.labels[::2], return_inverse=True)[1]
+    trial = synthetic.trial(resolve("propagation"), data, budget=0.025, shared_drift=0.1)
+    assert trial.run().accuracy > 0.88

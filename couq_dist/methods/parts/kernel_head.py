@@ -21,6 +21,7 @@ WHITENING = 1.0
 SHARPNESS = 2.0
 RIDGE = 0.1
 _FEWEST_CENTRES_A_CLASS = 2
+_DISCOUNTED_SHARE = 0.25  # of all variance, that a shift's direction is said to have
 
 
 class Space(Stateful):
@@ -41,7 +42,19 @@ class Space(Stateful):
     def observe(self, samples: WeightedSamples) -> None:
         """Add these unit samples to the running covariance."""
         codes = np.unique(samples.labels, return_inverse=True)[1]
-        residuals = samples.features - samples.merged(codes).features[codes]
+        self._add(samples.features - samples.merged(codes).features[codes])
+
+    def discount(self, displacement: Array) -> None:
+        """Make a (1, d) direction, along which the classes have moved, count for very little."""
+        xp, direction = array_namespace(displacement), normalise(displacement)
+        along = self.scatter @ direction.T
+        if _is_thin(self.scatter):
+            present, total = xp.sum(along**2), xp.sum(self.scatter**2)
+        else:
+            present, total = xp.sum(direction @ along), xp.linalg.trace(self.scatter)
+        self._add(max(float(_DISCOUNTED_SHARE * total - present), 0) ** 0.5 * direction)
+
+    def _add(self, residuals: Array) -> None:
         if self.scatter is None or _is_thin(self.scatter):
             if self.scatter is not None:
                 residuals = array_namespace(residuals).concat([self.scatter, residuals])
