@@ -9,10 +9,9 @@ from typing import Annotated, Any, NamedTuple, Self
 import numpy as np
 from array_api_compat import array_namespace
 from pydantic import AfterValidator, Field, model_validator
-from scipy.special import expit
 
-from couq_dist.compute.backend import Array, Flags, Floats, Ints, blocks, to_host
-from couq_dist.compute.linear import TINY, normalise, rows_by_label
+from couq_dist.compute.backend import Array, Floats, Ints, blocks, to_host
+from couq_dist.compute.linear import normalise
 from couq_dist.compute.neighbours import nearest
 from couq_dist.compute.prototypes import WeightedSamples
 from couq_dist.errors import suggest
@@ -26,12 +25,12 @@ from couq_dist.methods.parts.pool_classifier import (
     FROM_ANSWERS,
     FROM_GROUPS,
     SPREADING_ONLY,
-    Belief,
     PoolClassifier,
 )
-from couq_dist.methods.parts.pool_graph import PoolGraph, at_own_share
+from couq_dist.methods.parts.pool_graph import PoolGraph
 from couq_dist.methods.parts.prototype_memory import PrototypeMemory
-from couq_dist.methods.parts.queries import QUERIES, Candidates, highest, spread
+from couq_dist.methods.parts.pseudo_labels import pseudo_label, stays_unknown
+from couq_dist.methods.parts.queries import QUERIES, Candidates, spread
 from couq_dist.methods.parts.scores import lead
 from couq_dist.methods.parts.settings import Settings
 from couq_dist.methods.parts.shift import measure_shift
@@ -40,13 +39,6 @@ DISTANCE_WEIGHT = 0.25  # in `novelty`, beside the head's output
 _CENTRES_A_CLASS = 10
 _LEAST_DEVIATION = 0.01  # of the known samples' novelty, which may be all alike
 _KNOWN_ESCAPE = 0.75  # with no held-out exemplar, rows of this relative escape stand in for them
-_MOST_UNKNOWN = 0.9  # a row that is likelier than this to be new is not learnt as an old class
-_SCARCE_SHARE = 0.25  # of an even share of the pool
-_STRAY_REACH = 0.1  # of the answers' median reach; a row with less follows all answers alike
-# A pseudo-label's weight is this power of its confidence, times each of the others that applies.
-_CONFIDENCE_POWER = 3
-_WEIGHT_WHEN_OLD = 0.25
-_WEIGHT_OUTSIDE_SHARE = 0.01
 _OWN_QUERY = "covering"
 
 
@@ -124,7 +116,7 @@ class Propagation(Learner):
             # Groups without a name are forgotten, to be found again and named.
             self.memory.keep(np.flatnonzero(self.memory.labels >= 0))
             self._solve()
-        self.task_threshold = 0.0
+        settings, self.task_threshold = self.settings, 0.0
         reading, known = self._read(normalise(pool)), PoolLabels(len(pool))
         if budget:
             yield from self._ask(reading, known, budget)
@@ -132,15 +124,17 @@ class Propagation(Learner):
             labels, mixture = known.labels[rows], FROM_ANSWERS
         else:
             yield NO_ROWS
-            if not self.settings.new_classes and self._is_shift(reading.unit):
+            if not settings.new_classes and self._is_shift(reading.unit):
                 # Without a label, whatever is learnt from such a pool may well be wrong.
                 self.progress, self.new_classes = Progress(reading.new_odds, 0.0), NO_ROWS
                 return
             rows, labels = self._discover(reading)
             mixture = FROM_GROUPS if len(rows) else FROM_ANSWERS
-        mixture = mixture if self.settings.mixture else SPREADING_ONLY
+        mixture = mixture if settings.mixture else SPREADING_ONLY
         belief = reading.classifier.classify(rows, labels, mixture)
-        weights = self._pseudo_label(belief, self._stays_unknown(reading, known), known)
+        unknown = stays_unknown(reading.graph, reading.new_odds, known, self.classes)
+        shares = settings.old_share, settings.new_share
+        weights = pseudo_label(belief, unknown, known, self.classes, shares, settings.least_support)
         self.progress = known.progress(reading.new_odds, threshold=0.0)
         self.new_classes = np.setdiff1d(known.labels, [SKIP, *self.classes])
         self._discount_shift(reading.unit, known.labels)
@@ -199,47 +193,6 @@ class Propagation(Learner):
             reading.unit, reading.graph, reading.new_odds, count, variance, self.fitter, self.rng
         )
         return rows, unused_group_labels(self.classes, groups.max(initial=-1) + 1)[groups]
-
-    def _stays_unknown(self, reading: _Reading, known: PoolLabels) -> Flags:
-        """The rows that look new, unless answers show that such rows are of old classes.
-
-        That happens under a new camera. It takes both the answers nearby and those at large.
-        """
-        chance, asked = expit(at_own_share(reading.new_odds)), np.flatnonzero(known.asked)
-        if len(asked):
-            is_old = np.isin(known.labels[asked], self.classes)
-            at_large = chance[asked] @ is_old / (chance[asked].sum() + 1)
-            nodes, masses = reading.graph.exemplars + asked, np.ones(len(asked))
-            other, old = to_host(reading.graph.reach(nodes, is_old.astype(int), masses, 2)).T
-            stray = _STRAY_REACH * np.median(other + old) + TINY
-            chance *= 1 - at_large * (old + stray * at_large) / (other + old + stray)
-        return chance > _MOST_UNKNOWN
-
-    def _pseudo_label(self, belief: Belief, unknown: Flags, known: PoolLabels) -> Floats:
-        """Give the rows in `known` their likeliest classes, and return every row's weight.
-
-        What may be of a class that no answer named is left out, so that it still looks unknown.
-        """
-        settings, old_classes, answers = self.settings, self.classes, known.labels[known.asked]
-        labels = belief.classes[to_host(belief.shares.argmax(axis=1))]
-        confidence = to_host(belief.shares.max(axis=1)).astype(float)
-        weights = confidence**_CONFIDENCE_POWER
-        for label, rows in rows_by_label(labels).items():
-            if is_old := label in old_classes:
-                # A scarce class's rows may be only the others' errors, which would feed on
-                # themselves pool after pool. An answer must show that the class is there.
-                is_scarce = len(rows) < _SCARCE_SHARE * len(labels) / len(belief.classes)
-                is_learnt = ~unknown[rows] & (label in answers or not is_scarce)
-            else:
-                support = belief.support[rows]
-                is_learnt = support >= settings.least_support * np.quantile(support, 0.75)
-            rows = rows[is_learnt & ~known.asked[rows]]
-            known.labels[rows] = label
-            share = settings.old_share if is_old else settings.new_share
-            surest = highest(confidence, rows, math.ceil(share * len(rows)))
-            weights[np.setdiff1d(rows, surest)] *= _WEIGHT_OUTSIDE_SHARE
-            weights[rows] *= _WEIGHT_WHEN_OLD if is_old else 1
-        return weights
 
     def _discount_shift(self, unit: Array, labels: Ints) -> None:
         """If the old classes have moved, the head must not take that for a mark of the new ones."""

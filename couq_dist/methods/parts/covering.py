@@ -33,7 +33,7 @@ class Covering:
         rng: np.random.Generator,
     ) -> None:
         # With no more new-looking rows than questions, the most novel rows matter most.
-        rarity = budget / max(np.sum(new_odds > 0), budget)
+        rarity = budget / max(int(np.sum(new_odds > 0)), budget)
         standardised = (novelty - novelty.max()) / (novelty.std() + TINY)
         weights = graph.isolation**isolation_power * np.exp(rarity * _NOVELTY_SLOPE * standardised)
         weights = weights / (weights.max() + TINY) + _LEAST_WEIGHT
