@@ -67,9 +67,9 @@ def test_an_added_class_is_renamed_and_merged(visit, served):
 
 
 def test_any_picture_enlarges(visit, served):
-    served.label("rust")
+    served.label(*"abcdefghi")  # so that cards and runners-up alike have pictures
     person = visit(served)
-    for place in ("#query", "#neighbours", ".card"):
+    for place in ("#query", "#neighbours", ".card", "#runners-up"):
         picture = person.page.locator(f"{place} img").first
         picture.click()
         enlarged = person.page.locator("#zoom img")
@@ -79,7 +79,7 @@ def test_any_picture_enlarges(visit, served):
         person.press("Escape")
     person.press("Space")
     expect(person.page.locator("#zoom")).to_be_visible()
-    assert served.answers == ["rust"]
+    assert served.answers == [*"abcdefghi"]
 
 
 def test_a_hundred_classes_and_a_comparison_fit_on_a_laptop(visit, make_field, serve):
@@ -153,6 +153,8 @@ def test_the_summary_is_frank_and_its_advice_works(visit, field, serve, couq, ca
     expect(person.page.locator("body")).to_contain_text("Old classes, held out")
     labelled = person.page.locator("figure:has(.mark)")
     expect(labelled).to_have_text([f"{deleted} Deleted or unreadable labelled"])
+    person.page.locator("img").first.click()
+    assert person.page.locator("img").first.bounding_box()["height"] > 400
 
     served.outcome.result()
     assert couq(*shlex.split(person.page.text_content("code"))[1:])[0] == 0

@@ -17,10 +17,10 @@ from couq_dist.methods import resolve
 BUDGET = 8
 
 
-def begin(known, pool, budget=BUDGET):
+def begin(known, pool, budget=BUDGET, method="propagation", **settings):
     """A session on a pool whose ids are its true labels."""
     (vectors, names), space = known, FeatureSpace(width=known[0].shape[1])
-    model = Model.fit(resolve("propagation"), vectors, names.tolist(), space, 0, Backend())
+    model = Model.fit(resolve(method, settings), vectors, names.tolist(), space, 0, Backend())
     pool = Pool("pool", pool[1].tolist(), pool[0])
     return Session(Interview(model, pool.vectors, Transcript(budget=budget)), pool)
 
@@ -49,6 +49,22 @@ def test_skips_cost_no_label_and_their_replacements_find_the_new_classes(session
     conclusion = session.conclude()
     assert (conclusion.labels_used, conclusion.ends_early) == (BUDGET, False)
     assert conclusion.model.predict(session.pool.vectors) == session.pool.ids
+
+
+@pytest.mark.parametrize("method", ["couq", "dfm", "nearest_mean"])
+def test_other_methods_give_a_result_that_can_be_added_to(blobs, field, method):
+    cheap = {"hidden": 16, "steps": 5} if method == "couq" else {}
+    known, pool = blobs(list("abc"), 60, seed=0), blobs(list("abcd"), 30, seed=1)
+    session = begin(known, pool, method=method, **cheap)
+    if session.interview.questions:
+        answer_all(session)
+        used = session.conclude().labels_used
+        session.ask_more(2)
+        answer_all(session)
+        assert session.conclude().labels_used == used + 2
+        assert [found["name"] for found in View(session).result()["classes"]] == ["d"]
+    conclusion = session.conclude()
+    assert "Version 2" in conclusion.sheet(conclusion.summary(ModelFolder(field.model)))
 
 
 def test_skipping_ends_with_the_pool(blobs):

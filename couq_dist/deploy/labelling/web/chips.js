@@ -1,12 +1,17 @@
 // The classes that have no card: the runners-up, and the list of all. Pointing at one compares it.
 
-import { $, badge, button, element, strip, text, tile } from "./dom.js";
+import { $, badge, breakable, button, element, strip, text, tile } from "./dom.js";
 import { store } from "./store.js";
 
 export const RUNNERS_UP = 5;
 
+let compared; // the class whose examples show
+let highlighted; // the class that the arrow keys have moved to, if it has no card
+
 // Shows a class's examples under the picture in question.
-export function compare(known) {
+function compare(known) {
+  if (known === compared) return;
+  compared = known;
   $("comparison").hidden = !known;
   if (!known) return;
   const name = element("strong", {}, known.name);
@@ -15,8 +20,9 @@ export function compare(known) {
 }
 
 function chip({ name }, choose, ...children) {
-  const [show, hide] = [() => compare(store.classes.get(name)), () => compare(undefined)];
-  const events = { onpointerenter: show, onpointerleave: hide, onfocus: show, onblur: hide };
+  const [show, hide] = [() => compare(store.classes.get(name)), () => compare(highlighted)];
+  // Not on entering, which a resting pointer does too when the list scrolls under it.
+  const events = { onpointermove: show, onpointerleave: hide, onfocus: show, onblur: hide };
   return Object.assign(
     button("chip once", () => choose(name), ...children),
     { value: name, ...events },
@@ -26,8 +32,8 @@ function chip({ name }, choose, ...children) {
 export function drawRunnersUp(classes, choose) {
   const runnerUp = (known) => {
     const [example] = known.examples;
-    const picture = example?.image && tile(example, { alt: "", title: "", onerror: null });
-    return chip(known, choose, picture, text(known.name, "clipped"));
+    const name = element("span", {}, ...breakable(known.name));
+    return element("div", {}, example?.image && tile(example), chip(known, choose, name));
   };
   $("runners-up").replaceChildren(...classes.slice(0, RUNNERS_UP).map(runnerUp));
 }
@@ -44,6 +50,7 @@ export function drawList(matches, choose) {
 }
 
 export function highlightChip(known) {
+  compare((highlighted = known));
   for (const each of document.querySelectorAll(".chip")) {
     each.classList.toggle("chosen", each.value === known?.name);
     if (each.value === known?.name) each.scrollIntoView({ block: "nearest" });

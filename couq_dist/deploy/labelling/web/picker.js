@@ -4,7 +4,7 @@
 // have moved to. A card's key records that card.
 
 import { answer, hasSeen } from "./actions.js";
-import { compare, drawList, drawRunnersUp, highlightChip } from "./chips.js";
+import { drawList, drawRunnersUp, highlightChip } from "./chips.js";
 import { $, badge, breakable, button, count, element, key, strip } from "./dom.js";
 import { resolveDoubt } from "./doubt.js";
 import { named, search } from "./search.js";
@@ -93,8 +93,7 @@ function drawHighlight() {
   [...$("cards").children].forEach((card, at) =>
     card.classList.toggle("chosen", at === highlighted),
   );
-  highlightChip(known);
-  compare(highlighted >= CARD_KEYS.length ? known : undefined);
+  highlightChip(highlighted >= CARD_KEYS.length ? known : undefined);
   const action = store.classes.has(name) ? name : `New class “${name}”`;
   $("accept").firstChild.textContent = name ? action : "Label";
   $("accept").disabled = !name;
