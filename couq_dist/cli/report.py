@@ -25,8 +25,13 @@ def report(
         ),
     ] = None,
     figure_format: Annotated[str, typer.Option(metavar="pdf|png|svg", help="For figures.")] = "pdf",
+    address: Annotated[
+        str | None, typer.Option(metavar="URL", help="Read RUN through this dashboard.")
+    ] = None,
 ) -> None:
     """Write a report on sweeps, also while they run, and print the page's path."""
+    if address:
+        runs = [str(couq_dist.Cluster(address).fetch(run)) for run in runs]
     chosen = given(context, FILTERS)
     print(
         couq_dist.write_report(
