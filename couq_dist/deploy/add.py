@@ -11,7 +11,7 @@ from couq_dist.deploy.held_out import HeldOut, compare
 from couq_dist.deploy.inputs import Given
 from couq_dist.deploy.labelled import Labelled, read_labelled
 from couq_dist.deploy.ledger import Ledger
-from couq_dist.deploy.pool import EXAMPLES, content_keys
+from couq_dist.deploy.pool import EXAMPLES
 from couq_dist.deploy.suspects import Suspect, find_suspects, suspects_file
 from couq_dist.deploy.transaction import changing
 from couq_dist.io.location import Place
@@ -54,10 +54,7 @@ def add(
         splits = read_labelled(source, before.backend.device, before)
         if not len(new := _not_yet_given(splits.train, labels)):
             return Added(transaction.folder.current, 0, [], None, [])
-        # A label replaces what the model had for that sample: a guess, or an earlier label.
-        stays = ~np.isin(content_keys(before.reference.vectors), new.pool.keys)
-        corrected = replace(before, reference=before.reference.take(stays))
-        after = corrected.added(new.pool.vectors, new.names, new.pool.groups)
+        after = before.added(new.pool.vectors, new.names, new.pool.groups)
         examples, suspects = new.examples(), find_suspects(after, new)
         for name, earlier in before.examples.items():
             examples[name] = [*earlier, *examples.get(name, ())][:EXAMPLES]

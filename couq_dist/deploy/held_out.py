@@ -9,7 +9,7 @@ import numpy as np
 from couq_dist.compute.backend import Flags, Ints
 from couq_dist.compute.linear import rows_by_label
 from couq_dist.deploy.model import Model
-from couq_dist.deploy.pool import content_keys
+from couq_dist.deploy.reference import content_keys
 from couq_dist.io.text import printable
 from couq_dist.methods.parts.labels import SKIP
 

@@ -85,7 +85,23 @@ class Model:
         """Fitted again, on the reference and these labelled samples."""
         classes = (*self.classes, *sorted(set(names) - set(self.classes)))
         codes = places_in(np.array(classes, dtype=object), np.array(names, dtype=object))
-        return self._refitted(classes, self.reference.with_given(vectors, codes, groups))
+        reference = self.reference.with_given(vectors, codes, groups)
+        return self._refitted(classes, self._without_refuted_guesses(reference, vectors))
+
+    def _without_refuted_guesses(self, reference: Reference, added: Vectors) -> Reference:
+        """Less the unnamed groups that labels fell in, and guesses that belong to a new class.
+
+        They are many, and would outvote the labels.
+        """
+        is_guess = reference.is_guess
+        if not (self.learner.classifies and is_guess.any()):
+            return reference
+        is_refuted = (reference.codes < 0) & np.isin(reference.codes, self.codes(added))
+        if reference.codes.max() >= len(self.classes):  # a class is new
+            learner = refitter(self.method, self.learner, reference)(np.flatnonzero(~is_guess))
+            predicted = learner.predict(self.backend.put(reference.vectors[is_guess]))
+            is_refuted[is_guess] |= predicted >= len(self.classes)
+        return reference.take(~is_refuted)
 
     def relabelled(self, changes: Mapping[str, str | None]) -> Self:
         """With classes renamed, merged into others, or removed (None)."""

@@ -7,23 +7,17 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-import xxhash
 from numpy.typing import NDArray
 from PIL import Image
 
 from couq_dist.compute.linear import normalise
 from couq_dist.compute.neighbours import nearest
 from couq_dist.deploy.model import Example
+from couq_dist.deploy.reference import content_keys
 from couq_dist.io.parquet import Vectors
 
 THUMBNAIL = 256
 EXAMPLES = 6  # of each class, in a model and on the page
-
-
-def content_keys(vectors: Vectors) -> NDArray[np.uint64]:
-    """A number for each embedding, which tells a sample whatever its id or its place."""
-    digests = map(xxhash.xxh3_64_intdigest, np.ascontiguousarray(vectors))
-    return np.fromiter(digests, np.uint64, len(vectors))
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,8 @@ from enum import IntEnum
 from typing import Any, NamedTuple
 
 import numpy as np
+import xxhash
+from numpy.typing import NDArray
 
 from couq_dist.compute.backend import Flags, Ints
 from couq_dist.compute.linear import balanced_rows
@@ -14,6 +16,12 @@ from couq_dist.io.parquet import Vectors
 MOST_GIVEN, MOST_PSEUDO = 50_000, 5_000
 
 GroupNames = Sequence[str | None] | None
+
+
+def content_keys(vectors: Vectors) -> NDArray[np.uint64]:
+    """A number for each embedding, which tells a sample whatever its id or its place."""
+    digests = map(xxhash.xxh3_64_intdigest, np.ascontiguousarray(vectors))
+    return np.fromiter(digests, np.uint64, len(vectors))
 
 
 class Origin(IntEnum):
@@ -40,6 +48,10 @@ class Reference(NamedTuple):
     def is_given(self) -> Flags:
         return self.origins == Origin.GIVEN
 
+    @property
+    def is_guess(self) -> Flags:
+        return (self.origins == Origin.PSEUDO) | (self.codes < 0)
+
     def take(self, rows: Ints | Flags) -> "Reference":
         return Reference._make(column[rows] for column in self)
 
@@ -61,8 +73,10 @@ class Reference(NamedTuple):
         return kept._replace(groups=find_groups(kept.vectors, kept.codes, kept.named_groups))
 
     def with_given(self, vectors: Vectors, codes: Ints, groups: GroupNames) -> "Reference":
+        """A label replaces what was kept for that sample: a guess, or an earlier label."""
+        others = self.take(~np.isin(content_keys(self.vectors), content_keys(vectors)))
         origins = np.full(len(codes), Origin.GIVEN)
-        return self.extended(vectors, codes, origins, groups, np.arange(len(codes)))
+        return others.extended(vectors, codes, origins, groups, np.arange(len(codes)))
 
 
 def _within_bounds(codes: Ints, origins: Ints) -> Ints:

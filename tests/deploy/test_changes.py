@@ -197,3 +197,11 @@ def test_a_method_beside_the_command_is_found(field, couq, monkeypatch):
     (field.folder / "beside_the_command.py").write_text(source)
     assert couq("fit", "known.npz", "--model", "own", "--method", "beside_the_command:Mine")[0] == 0
     assert couq("predict", "pool.npz", "--model", "own")[0] == 0
+
+
+def test_add_names_an_unnamed_group_and_leaves_the_others(field, frame):
+    field.adapt(budget=0)
+    couq_dist.add(frame(["River"], each=4), field.model)
+    found = {(field.truth[row["id"]], row["label"]) for row in field.predictions()}
+    assert {label for truth, label in found if truth == "River"} == {"River"}
+    assert {label[:-2] for truth, label in found if truth == "Highway"} == {"unnamed group"}

@@ -122,3 +122,13 @@ def test_a_doubtful_label_is_a_class_once_confirmed(blobs):
     with pytest.raises(ValueError, match=r"literal_labels"):
         OpenWorldClassifier().fit(vectors, labels)
     assert "none" in OpenWorldClassifier(literal_labels=["none"]).fit(vectors, labels).classes_
+
+
+def test_partial_fit_outranks_guesses_and_corrects_a_label(blobs):
+    model = OpenWorldClassifier().fit(*blobs(["a", "b"], 30, seed=0))
+    pool, labels = blobs(["a", "b", "c"], 60, seed=1)
+    model.adapt(pool, lambda rows: ["b" if name == "c" else name for name in labels[rows]], 3)
+    assert set(model.predict(pool[labels == "c"])) == {"b"}
+    model.partial_fit(pool[model.queries_], labels[model.queries_])
+    model.partial_fit(*blobs(["c"], 4, seed=2))
+    assert model.predict(pool).tolist() == labels.tolist()
