@@ -15,25 +15,27 @@ from couq_dist.methods.parts.kernel_head import Space
 
 _UNCLEAR_RATE = 0.1  # a sample is clear if its margin beats this share of the known samples'
 _DEVIATIONS = 3.5  # along the other classes' displacement, for a sample to have moved
-_LEAST_MOVED = 0.1  # of the median class's clear samples
+_LEAST_MOVED = 0.15  # of the median class's clear samples
 _FEWEST_CLEAR = 3  # for a class to count as present
 _STEADY_SIZE = 10  # a class with fewer clear samples has less say in the direction
 _HELD_OUT_EVERY = 3
 
 
 class Shift(NamedTuple):
-    share: float  # of the median class's clear samples, that moved as the other classes did
+    share: float = 0.0  # of the median class's clear samples, that moved as the other classes did
+    classes: int = 1  # that are present in the batch
 
     @property
     def found(self) -> bool:
-        return self.share > _LEAST_MOVED
+        # Beside few classes, a new class next to each of them may pass for a shift of a part.
+        return self.share > max(_LEAST_MOVED, 1 / self.classes)
 
 
 def find_shift(reference: Array, labels: Ints, batch: Array) -> Shift:
     """Test a batch against labelled samples of the known classes.
 
-    It finds a shift of as few as two classes, or of a quarter of the batch. A batch of nothing but
-    new classes may pass for one: only a label can tell those apart.
+    Among ten classes, it finds a shift of a quarter of the batch. A batch of nothing but new
+    classes may pass for one: only a label can tell those apart.
 
     Parameters
     ----------
@@ -60,7 +62,7 @@ def measure_shift(space: Space, known: WeightedSamples, held_out: Array, batch: 
     means = space.whiten(known.merged(codes).features)
     count = means.shape[0]
     if count < 2 or held_out.shape[0] < _FEWEST_CLEAR:
-        return Shift(0.0)
+        return Shift()
     _, usual_margins, usual = _nearest_means(space.whiten(held_out), means)
     classes, margins, residuals = _nearest_means(space.whiten(batch), means)
     clear = np.flatnonzero(margins > np.quantile(usual_margins, _UNCLEAR_RATE))
@@ -68,7 +70,7 @@ def measure_shift(space: Space, known: WeightedSamples, held_out: Array, batch: 
     sizes = np.bincount(classes, minlength=count)
     present = np.flatnonzero(sizes >= _FEWEST_CLEAR)
     if len(present) < 2:
-        return Shift(0.0)
+        return Shift()
     displacements = one_hot(classes, count, means).T @ residuals
     displacements /= like(means, np.maximum(sizes, _STEADY_SIZE))[:, None]
     # Each class is judged along the others' displacement, to which its own noise adds nothing.
@@ -78,7 +80,9 @@ def measure_shift(space: Space, known: WeightedSamples, held_out: Array, batch: 
     moved = along > (usual.mean(axis=0) + _DEVIATIONS * usual.std(axis=0))[classes]
     shares = np.bincount(classes, moved, count)[present] / sizes[present]
     weights = np.sqrt(sizes[present])
-    return Shift(float(np.quantile(shares, 0.5, weights=weights, method="inverted_cdf")))
+    return Shift(
+        float(np.quantile(shares, 0.5, weights=weights, method="inverted_cdf")), len(present)
+    )
 
 
 def _nearest_means(points: Array, means: Array) -> tuple[Ints, Floats, Array]:
