@@ -1,5 +1,6 @@
 """The samples that a deployed model keeps: to calibrate itself on, and to learn from again."""
 
+import logging
 from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
@@ -9,9 +10,11 @@ import xxhash
 from numpy.typing import NDArray
 
 from couq_dist.compute.backend import Flags, Ints
-from couq_dist.compute.linear import balanced_rows
+from couq_dist.compute.linear import balanced_rows, rows_by_label
 from couq_dist.deploy.groups import UNNAMED, find_groups
 from couq_dist.io.parquet import Vectors
+
+log = logging.getLogger(__name__)
 
 MOST_GIVEN, MOST_PSEUDO = 50_000, 5_000
 
@@ -70,7 +73,21 @@ class Reference(NamedTuple):
         earlier: tuple[Any, ...] = self._replace(rows=np.full(len(self.rows), -1))
         joined = Reference._make(np.concatenate(pair) for pair in zip(new, earlier, strict=True))
         kept = joined.take(_within_bounds(joined.codes, joined.origins))
-        return kept._replace(groups=find_groups(kept.vectors, kept.codes, kept.named_groups))
+        return kept._replace(groups=find_groups(kept.vectors, kept.codes, kept._usable_names()))
+
+    def _usable_names(self) -> Ints:
+        """A class that is one named group cannot be held out. If most are, nothing calibrates."""
+        is_whole = np.zeros(len(self.codes), bool)
+        for rows in rows_by_label(self.codes).values():
+            named = self.named_groups[rows]
+            is_whole[rows] = named[0] != UNNAMED and (named == named[0]).all()
+        if 2 * is_whole.sum() <= len(is_whole):
+            return self.named_groups
+        log.warning(
+            "Most samples are of classes that lie in a single named group, so scenes within it are "
+            "held out instead. Other groups may get more false alarms: label a second of each class."
+        )
+        return np.where(is_whole, UNNAMED, self.named_groups)
 
     def with_given(self, vectors: Vectors, codes: Ints, groups: GroupNames) -> "Reference":
         """A label replaces what was kept for that sample: a guess, or an earlier label."""

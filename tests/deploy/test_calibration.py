@@ -114,3 +114,13 @@ def test_a_model_keeps_a_bounded_number_of_samples_and_all_of_a_small_class(blob
     kept = model.adapt(pool, labels.__getitem__, budget=6).model_.reference
     assert (kept.is_given.sum(), (~kept.is_given).sum()) == (100, 30)
     assert np.sum(kept.codes == 2) == 10
+
+
+@pytest.mark.parametrize("group", [lambda name: "one video", lambda name: f"video of {name}"])
+def test_classes_of_one_named_group_still_calibrate_the_alarm(blobs, group, caplog):
+    vectors, labels = blobs(["a", "b"], 100, seed=0)
+    model = OpenWorldClassifier().fit(vectors, labels, groups=[*map(group, labels)])
+    assert "single named group" in caplog.text
+    pool, labels = blobs(["a", "b", "c"], 200, seed=1)
+    is_novel = model.is_novel(pool)
+    assert is_novel[labels == "c"].all() and is_novel[labels != "c"].mean() < 0.12
