@@ -1,6 +1,5 @@
 """The estimator's arguments, as people hold them in Python."""
 
-import re
 from collections.abc import Collection, Iterable, Sequence
 from numbers import Real
 from typing import Any
@@ -11,9 +10,8 @@ from numpy.typing import ArrayLike
 from sklearn.utils.validation import column_or_1d
 
 from couq_dist.data.names import class_names, label_text
+from couq_dist.deploy.model import INTEGER
 from couq_dist.io import columns
-
-_INTEGER = re.compile(r"0|-?[1-9][0-9]*")
 
 
 def embeddings_of(X: ArrayLike) -> ArrayLike:
@@ -52,13 +50,13 @@ def names_of(
         known.append("-1")  # a sign, where among other integers it marks a row as unlabelled
     values = [value if value in distinct else None for value in values]
     names = class_names(values, known, "y", confirm="literal_labels=[{}]")
-    takes_numbers = all(map(_INTEGER.fullmatch, classes))
+    takes_numbers = all(map(INTEGER.fullmatch, classes))
     for value, name in dict(zip(values, names, strict=True)).items():
         if name is None:
             continue
-        if numbered and isinstance(value, Real) and not _INTEGER.fullmatch(name):
+        if numbered and isinstance(value, Real) and not INTEGER.fullmatch(name):
             raise ValueError(f"Unknown label type: continuous. {value!r} is not an integer.")
-        if not (_INTEGER.fullmatch(name) if numbered else isinstance(value, str) or takes_numbers):
+        if not (INTEGER.fullmatch(name) if numbered else isinstance(value, str) or takes_numbers):
             kind = "integers" if numbered else "text"
             raise ValueError(f"The label {value!r} does not go with the others, which are {kind}.")
     return names

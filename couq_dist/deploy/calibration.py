@@ -76,23 +76,26 @@ def calibrate(method: Method, like: Learner, reference: Reference) -> Calibratio
                 outputs[rows[:, None], np.searchsorted(classes, learnt)] = to_host(scores)
                 predicted[rows] = classes[outputs[rows].argmax(axis=1)]
 
-    given = rng.permutation(np.flatnonzero(reference.is_given & (predicted != SKIP)))
-    given = given[: max(_MOST_OUTPUTS // len(classes), _FEWEST_SAMPLES)]
+    # A class that the learner did not keep has no output, and an infinite loss at any temperature.
+    has_output = np.isfinite(outputs[np.arange(size), columns])
+    given = rng.permutation(np.flatnonzero(reference.is_given & has_output))
+    given = given[: max(_MOST_OUTPUTS // max(len(classes), 1), _FEWEST_SAMPLES)]
     link = fit_logits(outputs[given], columns[given])
     doubt, rows = np.full(size, np.nan, np.float32), np.flatnonzero(predicted != SKIP)
     own = logits(outputs[rows, columns[rows]], *link)
     outputs[rows, columns[rows]] = -np.inf
-    doubt[rows] = logits(outputs.max(axis=1)[rows], *link) - own
+    doubt[rows] = logits(outputs.max(axis=1, initial=-np.inf)[rows], *link) - own
     return Calibration(novelty, predicted, doubt, novelty[~np.isnan(novelty)], *link)
 
 
 def from_exemplars(method: Method, learner: Learner) -> tuple[Reference, Calibration]:
     """For a learner of format 1, which kept no other samples. Its threshold stays as it was."""
     memory, rows = learner.memory, np.arange(len(learner.memory.labels))
-    weights = to_host(getattr(memory, "weights", np.ones(len(rows))))
-    origins = np.select([weights > 1, weights < 1], [Origin.MERGED, Origin.PSEUDO], Origin.GIVEN)
-    reference = Reference.empty(learner.width).extended(
-        to_host(memory.features), memory.labels, origins, None, rows
-    )
+    reference = Reference.empty(learner.width)
+    if len(rows):
+        weights = to_host(getattr(memory, "weights", np.ones(len(rows))))
+        is_guess = (weights < 1) | (memory.labels < 0)
+        origins = np.select([weights > 1, is_guess], [Origin.MERGED, Origin.PSEUDO], Origin.GIVEN)
+        reference = reference.extended(to_host(memory.features), memory.labels, origins, None, rows)
     calibration = calibrate(method, learner, reference)
     return reference, calibration._replace(known_novelty=learner.known_novelties())

@@ -142,7 +142,8 @@ def evaluate(
         if other.model.space != judge.model.space:
             ids, samples = samples.pool.ids, _read(source, other.model)
             if samples.pool.ids != ids:
-                raise UserError(f"The two versions do not read the same samples in {source}.")
+                origin = samples.pool.origin
+                raise UserError(f"The two versions do not read the same samples in {origin}.")
         earlier, earlier_marks = _measure(other, samples, ModelFolder(model))
         fell = paired(marks.names, marks.codes, earlier_marks.is_right, marks.is_right).fell
         evaluation = replace(evaluation, against=earlier, fell=fell)

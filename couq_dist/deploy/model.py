@@ -25,6 +25,7 @@ from couq_dist.methods.saved import load_learner, save_learner
 log = logging.getLogger(__name__)
 
 FALSE_ALARM_RATE = 0.05
+INTEGER = re.compile(r"0|-?[1-9][0-9]*")  # the name of a `numbered` model's class
 _MOST_COUNTED = 50_000  # samples that estimate a batch's class shares
 
 
@@ -111,7 +112,8 @@ class Model:
             raise UserError("A model needs a class, and this would remove its last.")
         examples: dict[str, list[Example]] = {name: [] for name in classes}
         for old, name in zip(self.classes, names, strict=True):
-            examples.get(name or "", []).extend(self.examples.get(old, ()))
+            if name is not None:
+                examples[name] += self.examples.get(old, ())
         renamed = replace(self, classes=classes, examples=examples)
         if len(classes) == len(self.classes):
             return renamed
@@ -159,6 +161,12 @@ class Model:
         return self._calibrated(learner, tuple(classes), reference)
 
     def _refitted(self, classes: tuple[str, ...], reference: Reference) -> Self:
+        lost = np.setdiff1d(np.arange(len(classes)), reference.codes)
+        if len(lost) and not len(self.learner.memory.labels):  # as one of format 1 may be
+            raise UserError(
+                f"The model keeps no sample of {classes[lost[0]]!r}, so this would lose it. "
+                "Fit a new model on all the labels."
+            )
         learner = refitter(self.method, self.learner, reference)(np.arange(len(reference.codes)))
         return self._calibrated(learner, classes, reference)
 
@@ -172,7 +180,7 @@ class Model:
     def from_bytes(cls, content: bytes, backend: Backend, file: object = "The model") -> Self:
         method, learner, extra = load_learner(content, backend, file=file)
         classes, space = tuple(extra["classes"]), FeatureSpace.model_validate(extra["space"])
-        numbered = extra["numbered"] and all(re.fullmatch(r"0|-?[1-9][0-9]*", c) for c in classes)
+        numbered = extra["numbered"] and all(map(INTEGER.fullmatch, classes))
         if "reference.codes" in extra:
             reference = Reference._make(extra[f"reference.{name}"] for name in Reference._fields)
             calibration = Calibration._make(extra[f"calibration.{n}"] for n in Calibration._fields)

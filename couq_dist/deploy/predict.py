@@ -37,7 +37,8 @@ class Judge:
 
     def __call__(self, ids: Sequence[str], vectors: Vectors) -> pa.Table:
         judged = self.model.judge(vectors)
-        columns = {"novelty": judged.novelty, "is_novel": judged.novelty > self.threshold}
+        novelty = pa.array(judged.novelty, from_pandas=True)  # empty for NaN, which JSON lacks
+        columns = {"novelty": novelty, "is_novel": judged.novelty > self.threshold}
         if self.model.learner.classifies:
             codes, places = np.unique(judged.codes, return_inverse=True)
             names = pa.array(map(self.model.name_of, codes.tolist()), pa.string())

@@ -85,7 +85,7 @@ class Reference(NamedTuple):
             return self.named_groups
         log.warning(
             "Most samples are of classes that lie in a single named group, so scenes within it are "
-            "held out instead. Other groups may get more false alarms: label a second of each class."
+            "held out instead. Other groups may get more false alarms: label more of them."
         )
         return np.where(is_whole, UNNAMED, self.named_groups)
 

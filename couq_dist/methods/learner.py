@@ -122,6 +122,8 @@ class Learner(Stateful, ABC):
 
     def novelty(self, features: Array) -> Floats:
         """Higher for samples of no known class: here, the cosine distance to an exemplar."""
+        if not len(self.memory.labels):
+            return np.full(features.shape[0], np.nan, np.float32)
         similarities, _ = nearest(normalise(features), normalise(self.memory.features), 1)
         return 1 - to_host(similarities[:, 0])
 
@@ -131,6 +133,8 @@ class Learner(Stateful, ABC):
 
     def known_novelties(self) -> Floats:
         """The `novelty` of samples of known classes that had no part in their own score."""
+        if not len(self.memory.labels):
+            return np.zeros(0, np.float32)
         exemplars = normalise(self.memory.features)
         distances = 1 - to_host(nearest(exemplars, exemplars, 16)[0])
         # The nearest exemplar that is neither the sample itself nor a copy of it.
