@@ -34,13 +34,13 @@ def results(
         typer.Option(help="One row for each, with no averaging."),
     ] = None,
     address: Annotated[
-        str | None, typer.Option(metavar="URL", help="Ask this cluster's dashboard for job RUN.")
+        str | None, typer.Option(metavar="URL", help="Read RUN through this dashboard.")
     ] = None,
 ) -> None:
     """Show the results of a sweep, also while it runs."""
     from couq_dist.io.csv import csv_text
     from couq_dist.io.text import printable, rows_text
-    from couq_dist.results.leaderboard import SETTING, leaderboard, leaderboard_columns, select
+    from couq_dist.results.leaderboard import SETTING, leaderboard, leaderboard_columns
     from couq_dist.results.notices import notices
     from couq_dist.results.schemas import Level
     from couq_dist.results.text import leaderboard_text
@@ -51,17 +51,11 @@ def results(
     by = list(dict.fromkeys(name.strip() for names in group_by or [] for name in names.split(",")))
     level = cast(Level, "classes" if per == "class" else f"{per or 'trial'}s")
 
-    if address is None:
-        manifest, found = couq_dist.Results(*runs, **chosen).snapshot([level])
-        rows, columns = found[level], manifest.columns.schema(level).names
-        remarks = notices(manifest, found["trials"], chosen)
-    elif level == "trials":
-        rows = select(
-            [row for run in runs for row in couq_dist.Cluster(address).results(run)], chosen
-        )
-        columns, remarks = list(rows[0] if rows else ()), []
-    else:
-        raise UserError(f"A dashboard has no row for each {per}. Give the sweep's output as RUN.")
+    if address:
+        runs = [str(couq_dist.Cluster(address).fetch(run)) for run in runs]
+    manifest, found = couq_dist.Results(*runs, **chosen).snapshot([level])
+    rows, columns = found[level], manifest.columns.schema(level).names
+    remarks = notices(manifest, found["trials"], chosen)
 
     if format == "table" and not per:
         sys.stdout.write(leaderboard_text(rows, by or SETTING, remarks))
