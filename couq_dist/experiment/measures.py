@@ -10,7 +10,6 @@ from couq_dist.compute.backend import Flags, Floats, Ints
 from couq_dist.errors import UserError
 from couq_dist.experiment.records import AXES, MeasureInfo, TaskRecord
 from couq_dist.experiment.scoring import auroc, share
-from couq_dist.methods.registry import import_own
 
 
 @dataclass(frozen=True)
@@ -172,6 +171,8 @@ _OTHER_COLUMNS = {
 
 def with_own(names: Iterable[str], folder: str = ".") -> dict[str, Measure]:
     """`MEASURES`, and each of a user's `module:name` under that name."""
+    from couq_dist.methods.registry import import_own  # slow, and reading results needs no method
+
     measures = dict(MEASURES)
     for name in names:
         column = name.partition(":")[2]
