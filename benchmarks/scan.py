@@ -233,7 +233,7 @@ def main(arguments: Sequence[str] = ()) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=DATA, help="the tables, and eurosat-5k")
     parser.add_argument("--only", nargs="+", choices=[*PARTS, "speed"], default=[*PARTS, "speed"])
-    parser.add_argument("--seeds", type=int, nargs="+", default=range(10))
+    parser.add_argument("--seeds", type=int, nargs="+", default=range(20))
     parser.add_argument("--batches", type=int, default=5, help="of each kind, for each seed")
     parser.add_argument("--sizes", type=int, nargs="+", default=[1000, 100_000], help="for speed")
     options = parser.parse_args(arguments)

@@ -21,6 +21,10 @@ _CENTRES = 200
 _CENTRE_ROWS = 4  # their mean lies nearer to a cluster's middle than any one of them
 _SIZES = (3, 5, 8, 12, 20, 50, 150)
 _DENSITY_RATIO = 30.0
+_EXPANSION, _EXPANSION_ROWS = 0.7, 5
+# A gap that chance left in the reference makes the batch's rows there look novel, which the deals
+# do not imitate. With their odds raised by this much, one quiet batch in twenty alerts.
+_MARGIN = 1.05
 
 
 class Finding(NamedTuple):
@@ -35,7 +39,8 @@ def find_cluster(comparison: Comparison, rng: np.random.Generator) -> Finding:
     # An outlier may be of any class in the batch, whatever it is predicted to be.
     odds = np.maximum(comparison.odds[rows], comparison.usual_odds)
     chances = (odds / (1 + odds))[:, None]
-    deals = np.column_stack([comparison.in_batch[rows], rng.random((count, DRAWS)) < chances])
+    dealt = rng.random((count, DRAWS)) < (_MARGIN * odds / (1 + _MARGIN * odds))[:, None]
+    deals = np.column_stack([comparison.in_batch[rows], dealt])
     log_ratios = deals * np.log(_DENSITY_RATIO) - np.log1p((_DENSITY_RATIO - 1) * chances)
 
     balls, log_weights = _balls(take(comparison.points, rows), total)
@@ -52,6 +57,9 @@ def _balls(points: Array, total: int) -> tuple[Array, Array]:
     """
     count = points.shape[0]
     points = normalise(points - points.mean(axis=0))
+    # Moved towards its neighbours, a point loses its noise.
+    _, closest = nearest(points, points, _EXPANSION_ROWS + 1)
+    points = normalise(points + _EXPANSION * points[closest[:, 1:]].mean(axis=1))
     _, closest = nearest(points[:_CENTRES], points, _CENTRE_ROWS)
     order = np.argsort(-to_host(points[closest].sum(axis=1) @ points.T), axis=1)
     ranks, normal_scores = np.argsort(order, axis=1), -ndtri((np.arange(count) + 0.5) / total)

@@ -18,7 +18,7 @@ from couq_dist.methods.parts.kernel_head import Space
 
 _NEIGHBOURS = 10
 _NOVELTY_ALPHA, _EXCESS_ALPHA = 0.8, 0.9
-_NEARBY_WEIGHT, _EXCESS_WEIGHT = 0.6, 16.0  # beside a row's own novelty, in standard deviations
+_NEARBY_WEIGHT, _EXCESS_WEIGHT = 0.4, 18.0  # beside a row's own novelty, in standard deviations
 _FOLDS = 10
 _ORDINARY = 0.75  # the share of a class, from its least novel on, by which it is counted
 _PRIOR_SAMPLES = 2  # at the mean odds, which steady those of a small class
