@@ -23,8 +23,8 @@ _SIZES = (3, 5, 8, 12, 20, 50, 150)
 _DENSITY_RATIO = 30.0
 _EXPANSION, _EXPANSION_ROWS = 0.7, 5
 # A gap that chance left in the reference makes the batch's rows there look novel, which the deals
-# do not imitate. With their odds raised by this much, one quiet batch in twenty alerts.
-_MARGIN = 1.05
+# do not imitate. So their odds get a margin, which grows where the batch outnumbers the reference.
+_MARGIN, _MARGIN_GROWTH = 1.05, 0.15
 
 
 class Finding(NamedTuple):
@@ -39,7 +39,8 @@ def find_cluster(comparison: Comparison, rng: np.random.Generator) -> Finding:
     # An outlier may be of any class in the batch, whatever it is predicted to be.
     odds = np.maximum(comparison.odds[rows], comparison.usual_odds)
     chances = (odds / (1 + odds))[:, None]
-    dealt = rng.random((count, DRAWS)) < (_MARGIN * odds / (1 + _MARGIN * odds))[:, None]
+    raised = odds * _MARGIN * max(comparison.usual_odds, 1) ** _MARGIN_GROWTH
+    dealt = rng.random((count, DRAWS)) < (raised / (1 + raised))[:, None]
     deals = np.column_stack([comparison.in_batch[rows], dealt])
     log_ratios = deals * np.log(_DENSITY_RATIO) - np.log1p((_DENSITY_RATIO - 1) * chances)
 
