@@ -8,7 +8,9 @@ from array_api_compat import array_namespace
 
 from couq_dist.compute.backend import Array, blockwise, to_host
 from couq_dist.compute.linear import at_least, normalise, one_hot, row_major, squared_norms
+from couq_dist.errors import UserError
 
+_LARGEST_VALUE = 1e14  # sums of their squares must fit in float32
 _CLASSES_A_PRODUCT = 64  # keeps the sum over each class's axes cheap beside the projection
 _RESOLUTION = 1e-6  # of a squared length: float32 cannot tell a smaller residual from zero
 
@@ -34,6 +36,11 @@ def fit_subspace(features: Array, variance: float) -> Subspace:
     """The mean-centred PCA of (n, d) features, cut to the share `variance`."""
     xp = array_namespace(features)
     samples, width = features.shape
+    if (largest := float(xp.max(xp.abs(features)))) > _LARGEST_VALUE:
+        raise UserError(
+            f"The features reach {largest:.1e}, and this method takes up to {_LARGEST_VALUE:.0e}. "
+            "Divide them by a constant, or choose propagation, which takes any scale."
+        )
     mean = xp.mean(features, axis=0)
     centred = features - mean
     # The Gram matrix has the covariance's spectrum, and is the smaller one for few samples.

@@ -5,6 +5,7 @@ from sklearn.decomposition import PCA
 from couq_dist.compute.backend import resolve_device, to_host
 from couq_dist.compute.fitter import Fitter
 from couq_dist.compute.subspaces import fit_subspace, reconstruction_errors
+from couq_dist.errors import UserError
 
 
 def cloud(rng, count, width, offset=0.0):
@@ -67,3 +68,8 @@ def test_cuml_fits_the_same_models():
     np.testing.assert_allclose(theirs, ours, rtol=1e-2)
     assigned = Fitter("cuml").kmeans(samples, [2], seed=0)[0].assign(samples)
     assert sorted(np.bincount(assigned)) == [20, 200]
+
+
+def test_features_whose_squares_overflow_are_refused(put):
+    with pytest.raises(UserError, match="Divide them by a constant"):
+        fit_subspace(put(1e20 * np.eye(4)), 0.9)
