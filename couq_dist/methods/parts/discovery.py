@@ -17,7 +17,7 @@ _MOST_SAMPLES = 4000  # that K-means is fitted to
 # The least odds and the most relative escape of a row that is grouped, and of a surely new one.
 _GROUPED, _SURE = (-1.5, 0.7), (0.0, 0.3)
 _COUNT_POWER = 0.15  # of the penalty on many groups, which decides where silhouettes are level
-_TIGHTNESS_POWER = 1.0  # of the penalty on groups that are tighter than the known classes
+_LOOSENESS_POWER = 2.0  # groups looser than the known classes mix classes, the worse mistake
 _SILHOUETTE_OF_ONE = 0.08  # which has none; even one class cut in two scores about this
 
 
@@ -32,9 +32,9 @@ def discover(
 ) -> tuple[Ints, Ints]:
     """The rows of the `unit` pool that look new, and their groups, which are numbers from 0.
 
-    Without a `count`, the silhouette chooses one. Alone it would cut a broad class into its
-    kinds, so it is lowered where the groups vary less than `class_variance`. Only the groups with
-    enough surely new rows are then kept.
+    Without a `count`, the silhouette chooses one. It cannot tell a class from its kinds, so it is
+    lowered where the groups vary less or more than `class_variance`. Only the groups with enough
+    surely new rows are then kept.
     """
     # The fringe of a known class is novel too, but a walk from there meets exemplars.
     odds, escape = at_own_share(new_odds), graph.relative_escape()
@@ -63,8 +63,9 @@ def _merit(unit: Array, groups: Ints, class_variance: float) -> float:
     # A group's mean is fitted to its own rows, which makes them look a little tighter.
     variance = variance_within(samples, np.arange(len(groups))) / max(1 - count / len(groups), TINY)
     separation = silhouette(unit - unit.mean(axis=0), groups) if count > 1 else _SILHOUETTE_OF_ONE
-    looseness = min(variance / (class_variance + TINY), 1)
-    return float(separation * looseness**_TIGHTNESS_POWER / count**_COUNT_POWER)
+    ratio = (variance + TINY) / (class_variance + TINY) if class_variance else 1
+    likeness = ratio if ratio < 1 else ratio**-_LOOSENESS_POWER
+    return float(separation * likeness / count**_COUNT_POWER)
 
 
 def variance_within(samples: WeightedSamples, rows: Ints) -> float:
