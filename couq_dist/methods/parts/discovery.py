@@ -18,6 +18,7 @@ _MOST_SAMPLES = 4000  # that K-means is fitted to
 _GROUPED, _SURE = (-1.5, 0.7), (0.0, 0.3)
 _COUNT_POWER = 0.15  # of the penalty on many groups, which decides where silhouettes are level
 _LOOSENESS_POWER = 2.0  # groups looser than the known classes mix classes, the worse mistake
+_CLEAR_SILHOUETTE = 0.25  # what lies above it stands, since classes differ in how much they vary
 _SILHOUETTE_OF_ONE = 0.08  # which has none; even one class cut in two scores about this
 
 
@@ -65,7 +66,8 @@ def _merit(unit: Array, groups: Ints, class_variance: float) -> float:
     separation = silhouette(unit - unit.mean(axis=0), groups) if count > 1 else _SILHOUETTE_OF_ONE
     ratio = (variance + TINY) / (class_variance + TINY) if class_variance else 1
     likeness = ratio if ratio < 1 else ratio**-_LOOSENESS_POWER
-    return float(separation * likeness / count**_COUNT_POWER)
+    penalty = min(separation, _CLEAR_SILHOUETTE) * (1 - likeness)
+    return float((separation - penalty) / count**_COUNT_POWER)
 
 
 def variance_within(samples: WeightedSamples, rows: Ints) -> float:
