@@ -19,7 +19,6 @@ from pathlib import Path
 from couq_dist.data.backbone import HUB, LOCAL_DIR, REVISION, Backbone, Recipe
 from couq_dist.data.decoding import FULL_RANGE
 from couq_dist.data.digests import DigestMemo
-from couq_dist.data.embedding_cache import Embedded as Embedded
 from couq_dist.data.embedding_cache import EmbeddingCache
 from couq_dist.errors import UserError
 from couq_dist.io import files

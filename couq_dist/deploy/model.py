@@ -145,6 +145,16 @@ class Model:
     ) -> Self:
         """With a learner that has ended a task. `places` are from `distinct`, if it saw those."""
         places = np.arange(len(pool)) if places is None else places
+        if (
+            learner.discovers
+            and learner.uses_budget
+            and not answers
+            and not len(learner.progress.pseudo_rows)
+        ):
+            log.warning(
+                "Nothing was learnt. Without a label, new classes cannot be told from known ones "
+                "that have shifted. Give a budget."
+            )
         codes = np.full(int(places.max()) + 1, SKIP)
         codes[learner.progress.pseudo_rows] = learner.progress.pseudo_labels
         codes, origins = codes[places], np.full(len(pool), Origin.PSEUDO)

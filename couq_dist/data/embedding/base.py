@@ -8,8 +8,8 @@ from torch import Tensor
 
 from couq_dist.data.backbone import Recipe
 from couq_dist.data.embedding.pixels import Cropper, Outcome
+from couq_dist.data.embedding_cache import Embedded
 from couq_dist.data.images import Encoded
-from couq_dist.data.store import Embedded
 from couq_dist.errors import UserError
 
 
