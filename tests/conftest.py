@@ -7,6 +7,7 @@ import pytest
 from couq_dist.compute.backend import Backend, resolve_device
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # ONNX Runtime reports its use from its import on
+OFFLINE = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 
 
 def _absent(reason):
@@ -39,3 +40,13 @@ def private_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("COUQ_CACHE", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(scope="module")
+def browser(require):
+    """For one module at a time, as Playwright holds the thread's event loop while it is open."""
+    from playwright.sync_api import expect, sync_playwright
+
+    expect.set_options(timeout=60_000)
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=require("chromium"), args=OFFLINE)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import couq_dist
 from couq_dist import OpenWorldClassifier, UserError
@@ -49,7 +49,7 @@ def test_the_command_finds_each_new_class_and_changes_nothing(couq, field):
     assert couq_dist.scan(field.pool, field.model, version=1).to_dict() == found
 
 
-def test_the_contact_sheet_shows_the_groups_and_names_stay_text(make_field, require):
+def test_the_contact_sheet_shows_the_groups_and_names_stay_text(make_field, browser):
     markup = '<img src=x onerror="document.title=1">'
     field = make_field(known=[markup + name for name in KNOWN])
     for id, name in field.truth.items():
@@ -61,8 +61,7 @@ def test_the_contact_sheet_shows_the_groups_and_names_stay_text(make_field, requ
     pool = couq_dist.Input(field.pool, images=field.folder / "images")
     for _ in range(2):  # an earlier scan's file may be replaced
         found = couq_dist.scan(pool, field.model, output=sheet)
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=require("chromium")).new_page()
+    with browser.new_page() as page:
         page.goto(sheet.as_uri())
         expect(page.locator("h1")).to_contain_text("New class")
         expect(page.locator("section")).to_have_count(len(found.groups))

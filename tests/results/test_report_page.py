@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from couq_dist.experiment.records import ClassRecord
 from couq_dist.results.report import paper
@@ -15,12 +15,6 @@ from couq_dist.results.report.sweep import Sweep
 from couq_dist.results.run import Results
 
 FIFTEEN = list(dict.fromkeys([*paper.methods_of(1), *paper.methods_of(2)]))
-
-
-@pytest.fixture(scope="module")
-def browser(require):
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=require("chromium"))
 
 
 @pytest.fixture

@@ -4,11 +4,10 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 import pytest
 import requests
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import couq_dist
 
-OFFLINE = ["--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 LAPTOP = {"width": 1366, "height": 640}
 
 
@@ -74,13 +73,6 @@ def serve():
 @pytest.fixture
 def served(serve, field):
     return serve(field)
-
-
-@pytest.fixture(scope="package")
-def browser(require):
-    expect.set_options(timeout=60_000)
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=require("chromium"), args=OFFLINE)
 
 
 class Person:
