@@ -19,7 +19,7 @@ export function zoom({ id, image }) {
 
 dialog.onclick = ({ target, detail }) => void (target === dialog && detail < 2 && dialog.close());
 dialog.onkeydown = (event) => {
-  if (event.key !== " ") return;
+  if (event.key !== " " || !dialog.open) return; // a closed dialog keeps the focus for a frame
   event.preventDefault();
   event.stopPropagation();
   if (!event.repeat) dialog.close();
