@@ -19,6 +19,8 @@ logger = logging.getLogger(__name__)
 
 _UPLOAD_PREFIX = re.compile(r"^[0-9a-f]{8}-")  # which labelling tools put before a file's name
 _DERIVED = re.compile("mask|thumb|seg|annot", re.IGNORECASE)
+_NUMBER = re.compile(r"0*([0-9]+)(\.0)?")
+_PADDED = re.compile("0[0-9]+")  # as a file's name may be, and a row's number is not
 _SAMPLED_ROWS = 500
 
 Parts = tuple[str, ...]
@@ -55,7 +57,10 @@ class Matcher:
         # Beside a usual column of files, any other has their masks or thumbnails.
         is_settled = any(has_files[place] for place in named)
         others = [p for p in cells if p not in named and not _DERIVED.search(sheet.header[p])]
-        ranked = sorted([*named, *([] if is_settled else others)], key=lambda p: not has_files[p])
+        ranked = sorted(
+            [*named, *([] if is_settled else others)],
+            key=lambda p: (not has_files[p], not any(map(_PADDED.fullmatch, cells[p]))),
+        )
         counts = {}
         for place in ranked:
             counts[place] = self._count(sorted(cells[place]))
@@ -188,13 +193,19 @@ def _forms(cell: str) -> list[str]:
 
 def _parts(path: str) -> Parts:
     form = _form(path)
-    return tuple((posixpath.splitext(form)[0] if is_image(form) else form).split("/"))
+    *folders, stem = (posixpath.splitext(form)[0] if is_image(form) else form).split("/")
+    number = _NUMBER.fullmatch(stem)  # Spreadsheets turn 007 into 7, and pandas 7 into 7.0.
+    return *folders, number[1] if number else stem
 
 
 def _best(depths: dict[str, int], cell: str) -> list[str]:
-    """The names that share the most folders with a cell, and of those any with its suffix."""
+    """The names that share the most folders with a cell, and of those the closest in spelling."""
     suffix = posixpath.splitext(_forms(cell)[-1])[1] or "/"
-    ranks = {name: (depth, name.casefold().endswith(suffix)) for name, depth in depths.items()}
+    stem = posixpath.basename(_forms(cell)[-1]).partition(".")[0]
+    ranks = {
+        name: (depth, f"/{stem}." in f"/{_form(name)}", name.casefold().endswith(suffix))
+        for name, depth in depths.items()
+    }
     best = max(ranks.values(), default=None)
     return [name for name, rank in ranks.items() if rank == best]
 

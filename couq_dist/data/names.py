@@ -27,9 +27,12 @@ _UNLABELLED = re.compile(r"(un|not?)(label+ed|labels?|annotated|sorted)(images|d
 _DOUBTFUL = {
     *(marker.casefold() for marker in _MISSING),
     *("-", "??", "???", "none", "skip", "tbd", "todo", "unknown", "unsure", "#ref!", "#value!"),
+    *("unclassified", "uncategorized", "uncategorised", "untagged", "unassigned", "undefined"),
+    *("tolabel", "tosort", "topredict", "toclassify"),
 }
 
 _WORD_BREAK = re.compile(r"\s+|(?<=\w)[-_]+(?=\w)|(?<=[a-z])(?=[A-Z])")
+_LABEL_BREAK = re.compile(r"\s*[|;]\s*|(?<!\d),\s*")
 _WHOLE_NUMBER = re.compile(r"(-?)0*(\d+)(?P<decimals>[.,](?!000$)0+)?")  # 1,000 is not 1
 _TYPO_SIMILARITY = 0.82  # takes "Forset" for "Forest", but not "house" for "mouse"
 _TYPO_RARITY = 10  # among many labels, a slip is at least this much rarer than the name meant
@@ -99,6 +102,11 @@ def class_names(
                 f"{origin}: reading {text!r} as no label ({count:,} of {len(labels):,}). "
                 f"If it is a class, confirm it with {remedy}."
             )
+        elif len(joined := _LABEL_BREAK.split(text)) > 1 and set(joined) <= counts.keys():
+            raise UserError(
+                f"{origin}: {text!r} lists several classes, and a sample has one. Keep one, or "
+                f"confirm that it is a class of its own with {remedy}."
+            )
         else:
             spellings[text if _is_letter(text) else _spelling(text)].append(text)
     for alike in spellings.values():
@@ -166,7 +174,8 @@ def _is_missing(text: str, numbers: Collection[int], known: Collection[str]) -> 
         return None if others == {0, 1} and not {"0", "1"} <= set(known) else True
     if marks_no_label(text):
         return True
-    return None if text.casefold() in _DOUBTFUL else False
+    is_doubtful = {text.casefold(), _spelling(text)} & _DOUBTFUL or _UNLABELLED.match(plain(text))
+    return None if is_doubtful else False
 
 
 def _warn_of_slips(counts: Mapping[str, int], known: Collection[str], origin: str) -> None:

@@ -19,9 +19,9 @@ from couq_dist.errors import UserError, suggest
 from couq_dist.io.columns import words
 
 SPLITS = {
-    **dict.fromkeys(("train", "training"), "train"),
+    **dict.fromkeys(("train", "training", "trainval"), "train"),
     **dict.fromkeys(("val", "valid", "validation", "dev", "eval"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
+    **dict.fromkeys(("test", "testing", "holdout"), "test"),
 }
 
 
@@ -34,6 +34,11 @@ def split_named(value: object, place: str) -> str | None:
             "Correct it, or rename the `split` column if it means something else."
         )
     return name and SPLITS[name.lower()]
+
+
+def are_splits(values: Iterable[str | None]) -> bool:
+    """Whether a column of another name than `split` holds those, and nothing else."""
+    return all(value and value.lower() in SPLITS for value in values)
 
 
 def split_in(name: str) -> str | None:

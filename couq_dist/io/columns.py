@@ -22,6 +22,7 @@ LIKELY_ID = (*IMAGE, "sample_id", "key", "keys", "uid", "uuid", "url")
 EMBEDDING = ("embedding", "embeddings", "features", "feature", "vectors", "vector", "x")
 LIKELY_EMBEDDING = (*EMBEDDING, "img_emb", "emb", "embs", "feat", "feats", "image_embeddings")
 SPLIT = ("split",)
+LIKELY_SPLIT = ("subset", "set", "data_set", "partition", "phase", "stage", "usage", "fold")
 
 
 def plain(name: str) -> str:
@@ -32,6 +33,11 @@ def plain(name: str) -> str:
 def words(name: str) -> list[str]:
     """`seg_train2017` and `SegTrain 2017` both have the words seg, train and 2017."""
     return re.findall(r"[^\W\d_]+|\d+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).casefold())
+
+
+def label_spellings(names: Sequence[str], usual: Sequence[str] = LIKELY_LABEL) -> list[str]:
+    """Beside a column `x`, `y` is a coordinate."""
+    return [name for name in usual if name != "y" or not find_column(names, ["x"])]
 
 
 def numbered_columns(names: Sequence[str]) -> dict[str, list[str]]:

@@ -11,10 +11,14 @@ import pyarrow.parquet as pq
 
 from couq_dist.errors import UserError
 from couq_dist.io import files, parquet
+from couq_dist.io.columns import EMBEDDING, IMAGE, find_column
 from couq_dist.io.csv import Sheet, SheetRow, read_csv
 from couq_dist.io.kinds import other_kind
 
-_JSON = (".json", ".jsonl", ".ndjson")
+_JSON = (".json", ".jsonl", ".ndjson", ".manifest")
+MARKUP = (".xml", ".yaml", ".yml")
+_EXPORT = "Export the labels as CSV, with the columns `path` and `label`."
+_TWO_RECORDS = re.compile(rb"\s*\{.*\}\s*\n\{")
 SUFFIXES = (".csv", ".tsv", ".txt", ".lst", *_JSON)
 
 
@@ -23,26 +27,29 @@ def read_sheet(
 ) -> Sheet:
     """By the suffix of `place`. `named` and `is_key` find where a CSV file's rows begin."""
     suffix = files.suffix(place.partition("?")[0] if "://" in place else place)
+    if suffix in MARKUP:
+        raise UserError(f"{place} is not CSV or JSON. {_EXPORT}")
     if suffix not in (*_JSON, *parquet.SUFFIXES):
         return read_csv(content, place, named, is_key)
+    is_lines = suffix in _JSON[1:] or _TWO_RECORDS.match(content)  # Spark calls them .json
     try:
         if suffix in parquet.SUFFIXES:
             records = _parquet_records(content)
-        elif suffix == ".json":
-            records = _records(json.loads(content))
-        else:
+        elif is_lines:
             lines = content.splitlines()
             records = [_json_line(line, number) for number, line in enumerate(lines, 1)]
+        else:
+            records = _records(_from_columns(json.loads(content)))
     except (ValueError, OSError, RecursionError) as error:
         raise UserError(f"Cannot read {place}: {other_kind(content) or error}.") from None
     if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
         raise UserError(
-            f"{place} is neither a list of records nor a map from images to labels. "
-            "Export the labels as CSV, with the columns `path` and `label`."
+            f"{place} is neither a list of records nor a map from images to labels. {_EXPORT}"
         )
     header = list(dict.fromkeys(key for record in records for key in record))
-    unit = "line" if suffix in _JSON[1:] else "record"
-    return Sheet(place, header, partial(_rows, records, header), unit=unit)
+    return Sheet(
+        place, header, partial(_rows, records, header), unit="line" if is_lines else "record"
+    )
 
 
 def _parquet_records(content: bytes) -> list[dict[str, Any]]:
@@ -60,6 +67,16 @@ def _json_line(line: bytes, number: int) -> Any:
         return json.loads(line) if line.strip() else {}
     except json.JSONDecodeError as error:
         raise ValueError(f"line {number} is not JSON: {error.msg}") from None
+
+
+def _from_columns(content: Any) -> Any:
+    """A list or a map for each column, as a data frame is saved, becomes records."""
+    if not isinstance(content, dict) or not find_column(list(content), (*IMAGE, *EMBEDDING)):
+        return content
+    columns = [dict(enumerate(x)) if isinstance(x, list) else x for x in content.values()]
+    if not all(isinstance(x, dict) and x.keys() == columns[0].keys() for x in columns):
+        return content
+    return [dict(zip(content, (x[row] for x in columns), strict=True)) for row in columns[0]]
 
 
 def _records(content: Any) -> Any:

@@ -34,10 +34,19 @@ def test_each_label_names_its_class(labels, known, names):
     assert class_names(labels, known) == names
 
 
-@pytest.mark.parametrize("labels", [[-1, 0, 1], ["dent", "none"], ["Na", "K"], ["a", "Unknown"]])
+@pytest.mark.parametrize(
+    "labels",
+    [[-1, 0, 1], ["Na", "K"], *(["a", n] for n in ("none", "Unknown", "To sort", "unlabeled_2"))],
+)
 def test_a_label_that_may_be_a_class_or_none_stops(labels):
     with pytest.raises(UserError, match=r"may be a class or the lack of one.*--literal-label"):
         class_names(labels)
+
+
+def test_a_label_that_lists_several_classes_stops():
+    with pytest.raises(UserError, match="'cat; dog' lists several classes"):
+        class_names(["cat", "dog", "cat; dog"])
+    assert class_names(["cat", "cat, tabby"]) == ["cat", "cat, tabby"]
 
 
 def test_a_rare_name_near_a_common_one_is_pointed_out(caplog):

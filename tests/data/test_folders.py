@@ -40,6 +40,8 @@ def read(source, **fields):
         ("site1/cat/a.png site1/dog/b.png site2/cat/c.png site2/dog/d.png", "cat dog cat dog"),
         ("cat/day1/a.png cat/day2/b.png dog/day1/c.png dog/day2/d.png", "cat cat dog dog"),
         ("cat/images/a.png dog/images/b.png", "cat dog"),
+        ("holdout/cat/a.png trainval/cat/b.png", "test:cat train:cat"),
+        ("cat_images/a.png mask/b.png", "cat_images mask"),
         ("split=train/label=cat/a.png split=train/label=dog/b.png", "train:cat train:dog"),
         (
             "a/1.png b/2.png c/3.png night_train/4.png test_tube/5.png",
@@ -59,6 +61,31 @@ def test_wrappers_and_splits_are_no_classes(tmp_path, names, expected):
             "'images' does not look",
             {"literal_labels": ["images"]},
             "images masks",
+        ),
+        ("cat/a.png masks/a.png", "'masks' does not look", {"classes": ["cat"]}, "cat"),
+        (
+            "train_images/a.png train_masks/a.png",
+            "'train_images' does not look",
+            {"literal_labels": ["train_images"]},
+            "train_images train_masks",
+        ),
+        (
+            "cat/a.png dog/b.png pets/cat/a.png pets/dog/b.png",
+            "'pets' does not look",
+            {"classes": ["cat", "dog"]},
+            "cat dog",
+        ),
+        (
+            "testA/a.png testB/b.png trainA/c.png trainB/d.png",
+            "two splits of one class",
+            {"literal_labels": ["testA"]},
+            "testA testB trainA trainB",
+        ),
+        (
+            "grade1/left/a.png grade1/right/b.png grade2/left/c.png grade2/right/d.png",
+            "either kind could be the classes",
+            {"literal_labels": ["grade1"]},
+            "grade1 grade1 grade2 grade2",
         ),
         ("docs/a.png v2/train/cat/b.png", "'v2' does not look", {"classes": ["docs"]}, "docs"),
         (
@@ -126,6 +153,9 @@ def parquet(**columns):
             '{"file_name": "img/pb.png", "label": ["dog"]}',
         ),
         ("metadata.parquet", parquet(file_name=["img/pa.png", "img/pb.png"], label=["cat", "dog"])),
+        ("frame.json", pd.DataFrame({"path": ["pa", "pb"], "label": ["cat", "dog"]}).to_json()),
+        ("lists.json", json.dumps({"path": ["pa", "pb"], "label": ["cat", "dog"]})),
+        ("part-0.json", '{"id": "pa", "label": "cat"}\n{"id": "pb", "label": "dog"}\n'),
         ("tags.json", json.dumps({"pa.png": "cat", "pb.png": "dog"})),
         ("set.json", json.dumps({"classes": ["dog", "cat"], "labels": [["pa", 1], ["pb", 0]]})),
         (
@@ -171,6 +201,8 @@ COCO = {"images": [{"file_name": f"p{n}.png"} for n in "abc"], "annotations": []
         ({"annotations/all.json": json.dumps(COCO)}, "all.json is neither a list"),
         ({"export.json": json.dumps(TASKS)}, "export.json has no column with the paths"),
         ({"labels.xlsx": "PK"}, "labels.xlsx is not CSV"),
+        ({"labels.csv.gz": ""}, "labels.csv.gz is not CSV"),
+        ({"labels.yaml": "pa.png: cat\npb.png: cat\npc.png: dog"}, "labels.yaml is not CSV"),
         ({"metadata.jsonl": "{oops"}, "metadata.jsonl: line 1 is not JSON"),
         (
             {"_classes.csv": "file,a,b\npa.png,1,1\npb.png,0,1\npc.png,0,1"},
@@ -210,6 +242,32 @@ def test_a_sheet_beside_an_archive_labels_it(tmp_path):
         read(lay_out(tmp_path, "", {"train.csv": "id,label\na,cat\nb,dog"}))
         == "train:cat train:dog"
     )
+
+
+def test_a_sheet_labels_the_archive_of_its_split_where_names_repeat(tmp_path):
+    for split in ("train", "test"):
+        archive(tmp_path / f"{split}.zip", {"1.png": b""})
+    assert read(lay_out(tmp_path, "", {"train.csv": "id,label\n1,cat"})) == "test:- train:cat"
+
+
+def test_the_names_of_numbered_classes_label_no_numbered_images(tmp_path):
+    rows = "".join(f"{n}.png,{n % 2}\n" for n in range(5))
+    texts = {"names.json": '{"0": "cat", "1": "dog"}', "all.csv": f"path,label\n{rows}"}
+    assert read(lay_out(tmp_path, "0.png 1.png 2.png 3.png 4.png", texts)) == "0 1 0 1 0"
+
+
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("path,label,Data Set\na.png,cat,train\nb.png,dog,valid", "train:cat validation:dog"),
+        ("TRAIN,a.png,cat\nTEST,b.png,dog", "train:cat test:dog"),
+        ("path,label,set\na.png,cat,train\nb.png,dog,red", "cat dog"),
+        ("a.png,train\nb.png,train", "train train"),
+        ("path,x,y\na.png,1,2\nb.png,3,4", "- -"),
+    ],
+)
+def test_a_columns_values_and_neighbours_tell_what_it_is(tmp_path, text, expected):
+    assert read(lay_out(tmp_path, "a.png b.png", {"a.csv": text}) / "a.csv") == expected
 
 
 def test_lists_named_after_splits_give_those(tmp_path):

@@ -98,6 +98,14 @@ def test_row_numbers_are_not_taken_for_numbered_images(tmp_path):
         assert read(tmp_path, text, ["0.png", "1.png"]) == {"0.png": "dog", "1.png": "cat"}
 
 
+@pytest.mark.parametrize("read", [manifest, answers])
+@pytest.mark.parametrize(
+    "rows", ["id,label\n1,cat\n0.0,dog", "id,name,label\n0,001,cat\n1,000,dog"]
+)
+def test_a_number_that_lost_its_zeros_finds_its_file(tmp_path, read, rows):
+    assert read(tmp_path, rows, ["000.png", "001.png"]) == {"001.png": "cat", "000.png": "dog"}
+
+
 def test_scores_beside_paths_are_no_embeddings(tmp_path):
     header, scores = ",".join(f"prob_{n}" for n in range(40)), ",0.025" * 40
     assert manifest(tmp_path, f"path,label,{header}\n{FILES[0]},'+ve{scores}") == {FILES[0]: "+ve"}

@@ -1,5 +1,6 @@
 """Embeddings from any model, as Parquet or `.npz`."""
 
+import json
 import subprocess
 import sys
 
@@ -89,6 +90,7 @@ def test_the_key_follows_the_content_and_not_the_path(path, load):
         ({"embedding": [[1.0, 2.0], [1.0]]}, "'1' has 1 values, where others have 2"),
         ({"embedding": [None, [1.0]]}, "'0' has 0 values"),
         ({"embedding": [[1.0, None]]}, "a null"),
+        ({"embedding": [b"\0\0\0\0"]}, "'embedding' holds binary"),
         ({"a": [[1.0]], "b": [[2.0]]}, "set `embedding_column` to one of a, b"),
         ({"f0": [1.0], "f1": [2.0]}, "none with a list of numbers"),
         ({"embedding": [[1.0]], "label": [["a", "b"]]}, "not one text or number"),
@@ -173,7 +175,43 @@ def named_arrays(path):
     (path / "train_files.txt").write_text("\r\n".join(IDS))
 
 
+def text_parts(path):
+    path.mkdir()
+    (path / "part-1.csv").touch()
+    frame()[:2].to_csv(path / "part-0.csv", index=False)
+    frame()[2:].to_csv(path / "part-2.csv", index=False)
+
+
+def spark_vectors(path, indices=None):
+    rows = [{"type": 1, "size": None, "indices": indices, "values": v} for v in WIDE.tolist()]
+    pq.write_table(pa.table({"id": IDS, "label": LABELS, "features": rows}), path)
+
+
+def beside_lists(path):
+    path.mkdir()
+    np.save(path / "resnet50_features.npy", WIDE)
+    (path / "labels.json").write_text(json.dumps(LABELS))
+    (path / "filenames.json").write_text(json.dumps(IDS))
+
+
+def printed(path):
+    listed().assign(embedding=[str(list(vector)) for vector in WIDE]).to_csv(path)
+
+
+def shuffled():
+    return listed().assign(photo=IDS).set_axis([7, 2, 5])
+
+
 WRITERS = {
+    "text parts": text_parts,
+    "spark.parquet": spark_vectors,
+    "beside lists": beside_lists,
+    "printed.csv": printed,
+    "shuffled.csv": lambda path: shuffled().to_csv(path),
+    "shuffled.parquet": lambda path: shuffled().to_parquet(path),
+    "captioned.parquet": lambda path: (
+        shuffled().assign(photo=list("abc"), my_uri=IDS).to_parquet(path)
+    ),
     "wide.parquet": lambda path: frame().to_parquet(path),
     "wide.csv": lambda path: frame("").to_csv(path),
     "european.csv": lambda path: frame().to_csv(path, sep=";", decimal=","),
@@ -233,6 +271,12 @@ def test_a_sliced_frame_keeps_its_index_and_row_numbers_are_announced(tmp_path, 
     assert "the ids are row numbers" in caplog.text
 
 
+def test_a_column_of_splits_may_have_another_name_and_coordinates_are_no_labels(path, load):
+    save(path, embedding=VECTORS, subset=["train", "Test", "train"], x=[1, 2, 3], y=[4, 5, 6])
+    samples = load(path).samples
+    assert (samples.splits, samples.labels) == (["train", "test", "train"], [None] * 3)
+
+
 def test_tables_that_would_be_misread_are_refused(tmp_path, load):
     tensors(tmp_path / "maps.parquet", WIDE.reshape(3, 3, 4))
     frame().drop(columns="feat_5").to_csv(tmp_path / "gap.csv")
@@ -241,7 +285,13 @@ def test_tables_that_would_be_misread_are_refused(tmp_path, load):
     np.save(tmp_path / "short/img_emb/img_emb_2.npy", WIDE)
     np.save(tmp_path / "cut.npy", WIDE)
     (tmp_path / "cut.npy").write_bytes((tmp_path / "cut.npy").read_bytes()[:-8])
+    spark_vectors(tmp_path / "sparse.parquet", list(range(0, 24, 2)))
+    (tmp_path / "delta/_delta_log").mkdir(parents=True)
+    (tmp_path / "delta/_delta_log/0.json").touch()
+    listed().to_parquet(tmp_path / "delta/part-0.parquet")
     for name, message in {
+        "sparse.parquet": "has sparse vectors",
+        "delta": "is a Delta table",
         "maps.parquet": r"shape \(3, 4\)",
         "gap.csv": "only 11 of the columns",
         "elided.csv": "line 2 has an embedding that is not all numbers",

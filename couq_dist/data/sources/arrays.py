@@ -1,12 +1,13 @@
 """Embeddings in NumPy's files: an `.npz` archive, or `.npy` files with what lies beside them."""
 
+import json
 import math
 import posixpath
 import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from typing import IO, Any
 
@@ -156,7 +157,9 @@ def open_npy(root: Location, names: list[str], source: Source, origin: str) -> T
         embeddings = Array(root / name)
         count = embeddings.count_vectors()
         holders: dict[str, Any] = {}
-        for other in beside[tag]:
+        # The only matrix of its split needs no number to find its files: resnet50.npy, labels.npy
+        is_alone = [split for split, _ in by_tag].count(tag[0]) == 1
+        for other in dict.fromkeys([*beside[tag], *(beside[tag[0], ()] if is_alone else ())]):
             if found := _companion(root, other, count, source):
                 holders = found | holders
                 used.append(other)
@@ -208,6 +211,10 @@ def _companion(root: Location, name: str, count: int, source: Source) -> dict[st
     if role and suffix == ".txt":
         text = files.read(file).decode("utf-8-sig", errors="backslashreplace")
         return {role: text.rstrip().splitlines()}
+    if role and suffix == ".json":
+        with suppress(ValueError):
+            if isinstance(values := json.loads(files.read(file)), list):
+                return {role: [label_text(value) or "" for value in values]}
     if suffix in parquet.SUFFIXES:
         part: Part = ParquetPart.of(root, name, [])
     elif suffix in (".csv", ".tsv", ".jsonl"):

@@ -41,14 +41,19 @@ def open_archives(root: Location, names: list[str], source: Source, origin: str)
             held = images_among(archive.names)
             images[name] = {image: Address(name, row) for row, image in enumerate(held)}
             members = filter(label_files.may_hold_labels, archive.names)
-            texts[name] = {member: archive.read(member) for member in members}
+            texts[name] = {
+                member: b"" if member.endswith(label_files.OPAQUE) else archive.read(member)
+                for member in members
+            }
     do_clash = len(set().union(*images.values())) < sum(map(len, images.values()))
-    loose = [] if do_clash else list(filter(label_files.may_hold_labels, names))
+    sheets = list(filter(label_files.may_hold_labels, names))
 
     parts: list[tuple[Samples, list[Address]]] = []
     for together in [[name] for name in archives if images[name]] if do_clash else [archives]:
         here = {image: at for name in together for image, at in images[name].items()}
         beside = {member: text for name in together for member, text in texts[name].items()}
+        split = split_in(together[0])
+        loose = [name for name in sheets if not do_clash or (split and split_in(name) == split)]
         read = partial(_read, root, beside)
         samples = describe(origin, [*here, *beside, *loose], list(here), read, source)
         # In the archives' own order, in which they are quickest to read.

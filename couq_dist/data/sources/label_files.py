@@ -1,6 +1,7 @@
 """Files that lie among images and label them. Each is read, or named; none is passed over."""
 
 import bisect
+import itertools
 import json
 import logging
 import posixpath
@@ -10,21 +11,35 @@ from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 
+from couq_dist.data.decoding import images_among
 from couq_dist.data.matching import Matcher
 from couq_dist.data.names import label_text, looks_like_no_label, same_spelling
-from couq_dist.data.samples import split_in
+from couq_dist.data.samples import are_splits, split_in
 from couq_dist.data.source import Source
 from couq_dist.data.sources.manifests import ManifestRow, open_sheet, read_manifest
 from couq_dist.errors import UserError
 from couq_dist.io import columns, files, parquet, sheets
+from couq_dist.io.archives import is_archive
 from couq_dist.io.csv import Sheet
 from couq_dist.io.kinds import other_kind
 
 logger = logging.getLogger(__name__)
 
-_WORKBOOKS = (".xlsx", ".xls", ".ods", ".mat")
+# Never read here, so that only their names tell whether they hold labels.
+OPAQUE = (
+    ".xlsx",
+    ".xlsm",
+    ".xls",
+    ".ods",
+    ".numbers",
+    ".mat",
+    ".pkl",
+    ".pickle",
+    ".feather",
+    ".gz",
+)
 _SIDECARS = (".cls", ".json")
-_SUFFIXES = {*sheets.SUFFIXES, *parquet.SUFFIXES, *_WORKBOOKS, *_SIDECARS, ".xml"}
+_SUFFIXES = {*sheets.SUFFIXES, *parquet.SUFFIXES, *OPAQUE, *_SIDECARS, *sheets.MARKUP}
 _SIDECAR_KEYS = ("cls", *(name for name in columns.LIKELY_LABEL if name != "y"))
 _SOUNDS_LIKE_LABELS = re.compile(r"label|class|annot|metadata|truth|target")
 _OUR_OUTPUT = {"novelty", "is_novel", "embedding"}
@@ -33,7 +48,8 @@ _KEEP_FOLDERS = "To keep the folders' labels, name one of them with --literal-la
 
 def may_hold_labels(name: str) -> bool:
     """A competition's sample submission does not: its labels are made up."""
-    return files.suffix(name) in _SUFFIXES and "submission" not in name.lower()
+    is_other = is_archive(name) or "submission" in name.lower()
+    return files.suffix(name) in _SUFFIXES and not is_other
 
 
 class LabelsBeside:
@@ -143,11 +159,13 @@ class LabelsBeside:
             images = [image[len(folder) :].lstrip("/") for image in self._below(folder)]
             self._matchers[folder] = Matcher(lambda: images)
         try:
-            if files.suffix(name) in _WORKBOOKS:
+            if files.suffix(name) in OPAQUE:
                 raise UserError(f"{place} is not CSV or JSON. Save its labels as CSV.")
             content = self._read(name)
             sheet = open_sheet(content, place, self._source, self._matchers[folder])
             if _OUR_OUTPUT.intersection(sheet.header) and not _is_metadata(name):
+                return None
+            if _is_legend(sheet, len(self._below(folder))):
                 return None
             listed, is_labelled = read_manifest(sheet, self._source, self._matchers[folder])
             rows = [row._replace(file=_joined(folder, row.file)) for row in listed]
@@ -157,7 +175,7 @@ class LabelsBeside:
         except UserError as error:
             if not self._source.reads_labels:
                 return None
-            is_opaque = files.suffix(name) in _WORKBOOKS or bool(content and other_kind(content))
+            is_opaque = files.suffix(name) in OPAQUE or bool(content and other_kind(content))
             if not name.lower().endswith(("metadata.csv", "metadata.jsonl")):
                 if self._are_folders_confirmed or not (is_opaque or self._are_named_in(content)):
                     return None
@@ -213,7 +231,7 @@ class LabelsBeside:
             is_aligned = len(values) == len(folders) and any(folders) and _are_categories(values)
             if is_aligned and not _disagreement(zip(folders, values, strict=True)):
                 return
-            if _are_categories(values) and not columns.find_column([header], columns.SPLIT):
+            if _are_categories(values) and not are_splits(filter(None, values)):
                 likely.append(header)
         if not likely or self._are_folders_confirmed:
             return
@@ -238,7 +256,7 @@ class LabelsBeside:
 
     def _are_named_in(self, content: bytes) -> bool:
         text = content[: 2**24].replace(b"\0", b"").decode(errors="replace")
-        found = self._words.intersection(re.split(r"""[\s,;|"'<>/\\]+""", text))
+        found = self._words.intersection(re.split(r"""[\s,;:|"'<>/\\]+""", text))
         return len(found) >= min(3, len(self._images))
 
     @cached_property
@@ -250,6 +268,15 @@ class LabelsBeside:
         """How a text would name the images. Numbers alone could be anything."""
         names = {posixpath.basename(image).split()[-1] for image in self._images}
         return names | {stem for stem in map(_stem, names) if not stem.isdigit() and len(stem) > 2}
+
+
+def _is_legend(sheet: Sheet, images: int) -> bool:
+    """It gives each class's number a name. Those numbers would also fit a few numbered images."""
+    rows = [row.cells for row in itertools.islice(sheet.rows(), (images + 1) // 2)]
+    cells = [set(column) for column in zip(*rows, strict=True)]
+    counts = [set(map(str, range(first, first + len(rows)))) for first in (0, 1)]
+    is_few = 2 * len(rows) < images and not any(images_among(row) for row in rows)
+    return is_few and all(len(c) == len(rows) for c in cells) and any(c in counts for c in cells)
 
 
 def _disagreement(

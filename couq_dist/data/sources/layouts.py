@@ -4,7 +4,7 @@ import logging
 import posixpath
 import re
 import shlex
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -13,14 +13,17 @@ from typing import NamedTuple
 from couq_dist.data.names import label_text, marks_no_label
 from couq_dist.data.samples import SPLITS, split_in
 from couq_dist.data.source import Source
-from couq_dist.io.columns import plain
+from couq_dist.io.columns import plain, words
 
 logger = logging.getLogger(__name__)
 
 # Beside other folders, the first kind needs confirming as a class. Alone, neither kind is one.
-_CONTAINERS = {"images", "imgs", "img", "jpegimages", "data", "dataset", "annotations"}
-_CONTAINERS |= {"thumbnails", "groundtruth"}
-_WRAPPERS = _CONTAINERS | {"image", "photos", "pictures", "pics", "files", "frames", "all", "raw"}
+_CONTAINERS = {"images", "image", "imgs", "img", "jpegimages", "data", "dataset", "annotations"}
+_CONTAINERS |= {"thumbnails", "thumbs", "groundtruth", "gt", "masks", "labels"}
+_WRAPPERS = _CONTAINERS | {"photos", "pictures", "pics", "files", "frames", "all", "raw"}
+# With a number, these name a portion of a set. Other words, as in grade1, may name a class.
+_PORTIONS = {"part", "set", "subset", "split", "fold", "batch", "shard", "chunk", "run", "round"}
+_PORTIONS |= {"site", "scene", "session", "day", "week", "cam", "camera", "video", "clip", "seq"}
 
 
 class Placement(NamedTuple):
@@ -81,10 +84,18 @@ class Layout:
                 f"A lone folder such as {top.name!r} is no class, unless you confirm it with "
                 f"{_confirmation(top.name)}. Put the images in a folder for each class."
             )
-        if splits := self._splits(top):
+        pair = _one_class_in_two_splits(top)
+        are_classes = any(map(self._is_confirmed, pair))
+        if not are_classes and (splits := self._splits(top)):
             self._read_splits(top, splits)
         else:
             self._read_classes(top, None)
+        if pair and not are_classes:
+            self.doubt = (
+                f"{origin}: {pair[0].name!r} and {pair[1].name!r} look like two splits of one "
+                "class. Lay them out as <split>/<class>, or confirm that they are classes with "
+                f"{_confirmation(pair[0].name)}."
+            )
 
     def _is_confirmed(self, folder: _Folder) -> bool:
         return _class_of(folder) in self._confirmed
@@ -166,12 +177,13 @@ class Layout:
                     f"{self._origin}: images in nested folders take the outer one's name, so "
                     f"those in {[*folder.paths()][-1]!r} are labelled {label!r}."
                 )
-            is_wanted = not self._source.classes and not self._is_confirmed(folder)
-            if is_wanted and _is_container(folder, parent):
-                self.doubt = (
-                    f"{self._origin}: {folder.path!r} does not look like a class. Give the path of "
-                    f"the folder that holds the classes, or confirm it with {_confirmation(label)}."
-                )
+        odd = [folder for folder in parent.folders.values() if _is_container(folder, parent)]
+        if odd and not self._source.classes and not any(map(self._is_confirmed, odd)):
+            self.doubt = (
+                f"{self._origin}: {odd[0].path!r} does not look like a class. Give the path of the "
+                "folder that holds the classes, or confirm it with "
+                f"{_confirmation(_class_of(odd[0]))}."
+            )
 
     def _are_parts(self, folders: list[_Folder]) -> bool:
         """Whether folders that hold the same names are parts of a set, and those its classes."""
@@ -183,7 +195,7 @@ class Layout:
             bool(self._confirmed & {*map(label_text, n)}) for n in (shared, outer)
         )
         if is_inner == is_outer:
-            is_inner, is_outer = _are_numbered(outer), _are_numbered(shared)
+            is_inner, is_outer = _are_portions(outer), _are_portions(shared)
         if is_inner != is_outer:
             return is_inner
         self.doubt = (
@@ -200,16 +212,32 @@ def _class_of(folder: _Folder) -> str:
 
 
 def _is_container(folder: _Folder, parent: _Folder) -> bool:
-    """By its name, by the splits with classes in it, or as it sorts nearly all of the images."""
+    """By its name, by the splits or the classes in it, or as it sorts nearly all of the images."""
     inner = folder.labelled
     has_splits = any(split_in(split.name) and split.folders for split in inner)
+    has_siblings = len(folder.folders.keys() & parent.folders.keys() - {folder.name}) > 1
     is_sorted = (
         len(inner) > 1
         and not _are_numbered([*folder.folders])
         and not all(map(split_in, folder.folders))
     )
     is_nearly_all = len(parent.labelled) > 1 and folder.size >= 0.8 * parent.size
-    return plain(folder.name) in _CONTAINERS or has_splits or (is_sorted and is_nearly_all)
+    is_called_so = _less_splits(folder.name) in _CONTAINERS
+    return is_called_so or has_splits or has_siblings or (is_sorted and is_nearly_all)
+
+
+def _one_class_in_two_splits(top: _Folder) -> list[_Folder]:
+    """Such as train_cat and test_cat, where there is also a train_dog."""
+    by_class = defaultdict(list)
+    for folder in top.labelled:
+        if not folder.folders and split_in(folder.name):
+            by_class[_less_splits(folder.name)].append(folder)
+    pairs = [own for name, own in by_class.items() if len(own) > 1 and name not in _WRAPPERS]
+    return pairs[0] if len(pairs) > 1 else []
+
+
+def _less_splits(name: str) -> str:
+    return "".join(word for word in words(name) if word not in SPLITS)
 
 
 def _wraps(folder: _Folder) -> bool:
@@ -228,6 +256,11 @@ def _are_numbered(names: list[str]) -> bool:
     """Such as day1 and day2, or dates. Bare numbers are as likely to be classes."""
     patterns = {re.sub(r"\d+", "#", name) for name in names}
     return len(patterns) == 1 and patterns != {"#"}
+
+
+def _are_portions(names: list[str]) -> bool:
+    letters = [word for word in words(names[0]) if not word.isdecimal()]
+    return _are_numbered(names) and (not letters or letters[-1] in _PORTIONS)
 
 
 def _confirmation(name: str) -> str:

@@ -12,7 +12,7 @@ from couq_dist.data.decoding import images_among, is_image
 from couq_dist.data.images import Address, ImageReader, ImageSet
 from couq_dist.data.matching import Matcher, tidy_path
 from couq_dist.data.names import label_text
-from couq_dist.data.samples import Samples, split_in, split_named
+from couq_dist.data.samples import Samples, are_splits, split_in, split_named
 from couq_dist.data.source import Source
 from couq_dist.errors import UserError
 from couq_dist.io import columns, files
@@ -101,7 +101,7 @@ def read_manifest(sheet: Sheet, source: Source, matcher: Matcher) -> Manifest:
             f"{', '.join(sheet.header[:20])}."
         )
     id, group = sheet.column(source.id_column), sheet.column(source.group_column)
-    split = sheet.column(None, columns.SPLIT)
+    split = _split_column(sheet, rows, source)
     others = {path, id, group, split}
     label_of = None
     if source.reads_labels:
@@ -136,12 +136,25 @@ def read_manifest(sheet: Sheet, source: Source, matcher: Matcher) -> Manifest:
     return Manifest([entry for _, entry in first_seen.values()], label_of is not None)
 
 
+def _split_column(sheet: Sheet, rows: Sequence[SheetRow], source: Source) -> int | None:
+    if (named := sheet.column(None, columns.SPLIT)) is not None:
+        return named
+    label = columns.find_column(sheet.header, [source.label_column or ""])
+    for place, name in enumerate(sheet.header):
+        is_likely = columns.find_column([name], columns.LIKELY_SPLIT) or (
+            not sheet.has_header and len(sheet.header) > 2
+        )
+        if is_likely and name != label and are_splits(row.cells[place] for row in rows):
+            return place
+    return None
+
+
 def label_reader(
     sheet: Sheet, rows: Sequence[SheetRow], given: str | None, taken: set[int | None]
 ) -> Callable[[SheetRow], str | None] | None:
     """From the column of labels, a list's only other column, or a column of 0 and 1 a class."""
     rest = [place for place in range(len(sheet.header)) if place not in taken]
-    column = sheet.column(given, columns.LIKELY_LABEL)
+    column = sheet.column(given, columns.label_spellings(sheet.header))
     if column is None and not sheet.has_header and rest:
         if len(rest) > 1:
             raise UserError(

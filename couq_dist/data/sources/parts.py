@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from couq_dist.data.names import label_text
-from couq_dist.data.samples import PackedIds, Samples, repeats, split_named
+from couq_dist.data.samples import PackedIds, Samples, are_splits, repeats, split_named
 from couq_dist.data.source import Source
 from couq_dist.errors import UserError
 from couq_dist.io import columns
@@ -26,6 +26,8 @@ logger = logging.getLogger(__name__)
 BLOCK_ROWS = 4096
 ROW_NUMBERS = "#"
 """The `id_column` that stands for them."""
+_ID_WORDS = {"id", "path", "file", "filename", "uri", "url", "key"}
+_UNNAMED = re.compile(r"|index|Unnamed: 0|__index_level_\d+__")
 
 
 @dataclass
@@ -95,8 +97,12 @@ class Rows:
             return named
         first = self.parts[0]
         likely = (columns.find_column(first.columns, [name]) for name in columns.LIKELY_ID)
-        numbers_will_do = [*(name for name in likely if name is not None), *first.index]
-        for column in dict.fromkeys([*numbers_will_do, *first.columns]):
+        usual = [*filter(None, likely), *(c for c in first.index if not _UNNAMED.fullmatch(c))]
+        sounding = [c for c in first.columns if _ID_WORDS.intersection(columns.words(c)[-1:])]
+        # An index without a name counts a frame's rows, unless it is text.
+        attempts = [(c, True) for c in (*usual, *sounding)]
+        attempts += [(c, False) for c in (*first.index, *first.columns)]
+        for column, numbers_will_do in (*attempts, *((c, True) for c in first.index)):
             if column not in self._unused:
                 continue
             with suppress(UserError):  # not one value a row
@@ -106,8 +112,8 @@ class Rows:
                 is_text = all(isinstance(value, str) and value for value in values)
                 is_text = is_text and not all(map(_is_number, values))
                 are_distinct = None not in values and len(set(values)) == len(values) > 0
-                if are_distinct and (is_text or column in numbers_will_do):
-                    if column not in numbers_will_do:
+                if are_distinct and (is_text or numbers_will_do):
+                    if column not in (*usual, *first.index):
                         logger.warning(f"{self.origin}: taking the ids from {column!r}.")
                     return column
         return None
@@ -169,7 +175,7 @@ class Rows:
             names = [*map(label_text, part.class_names.get(column or "", ()))]
             declared.update(names, part.notes.get("classes", ()))
             labels += part.texts(column, partial(_class_name, names) if names else label_text)
-            if column := part.column(None, columns.SPLIT):
+            if column := self._split_column(part):
                 splits += part.texts(column, partial(split_named, place=part.place))
             else:
                 splits += itertools.repeat(part.split, part.count)
@@ -180,9 +186,16 @@ class Rows:
         classes = tuple(sorted(filter(None, declared)))
         return Samples(self.origin, ids, labels, splits, groups or None, classes, why)
 
+    def _split_column(self, part: Part) -> str | None:
+        likely = part.column(None, columns.LIKELY_SPLIT)
+        with suppress(UserError):  # not one value a row
+            if likely and likely != self.source.label_column and are_splits(part.texts(likely)):
+                return part.column(None, (*columns.SPLIT, likely))
+        return part.column(None, columns.SPLIT)
+
     def _label_column(self, part: Part) -> str | None:
         usual = columns.LABEL if part.class_names else columns.LIKELY_LABEL
-        column = part.column(self.source.label_column, usual)
+        column = part.column(self.source.label_column, columns.label_spellings(part.columns, usual))
         if column is None and len(part.class_names) > 1:
             names = ", ".join(part.class_names)
             raise UserError(f"{part.place}: set `label_column` to one of {names}.")

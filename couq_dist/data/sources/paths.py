@@ -7,6 +7,7 @@ import re
 from couq_dist.data.decoding import images_among, is_image
 from couq_dist.data.images import ImageSet
 from couq_dist.data.matching import Matcher
+from couq_dist.data.samples import split_in
 from couq_dist.data.source import Source
 from couq_dist.data.sources import arrays, folders, manifests, shards, sheet_tables
 from couq_dist.data.sources.tables import Table
@@ -65,6 +66,8 @@ def _without_loose_images(
     """The first kind of shard or table that `names` have, unless they are beside images."""
     has_images = any(map(is_image, names))
     in_parquet = shards.shards_among(names, has_images)
+    if in_parquet and any("_delta_log/" in name for name in names):
+        raise UserError(f"{origin} is a Delta table, whose files hold old rows too. Export it.")
     if in_parquet and (found := shards.find_shards(root, in_parquet, source, origin)):
         return found
     # A set of numbered tar shards may come with a picture or two for its README.
@@ -84,4 +87,25 @@ def _without_loose_images(
         return folders.open_archives(root, names, source, origin)
     if in_parquet and (len(names) > 1 or str(root) == origin):
         return shards.open_shards(root, in_parquet, source, origin)  # which says what they lack
-    return None
+    return _sheets_of_embeddings(root, names, source, origin) if origin == str(root) else None
+
+
+def _sheets_of_embeddings(
+    root: Location, names: list[str], source: Source, origin: str
+) -> Table | None:
+    """A folder of them, as Spark and Dask write one table."""
+    names = [name for name in names if files.suffix(name) in (".csv", ".tsv", ".json", ".jsonl")]
+    parts, data, no_images = [], None, Matcher(list)
+    for name in names:
+        if not (content := files.read(root / name)):  # an empty partition
+            continue
+        try:
+            sheet = manifests.open_sheet(content, str(root / name), source, no_images)
+        except UserError:
+            if data:
+                raise
+            return None  # no table, so that what the folder lacks is images
+        if not (data := data or sheet_tables.embedding_columns(sheet, source)):
+            return None
+        parts.append(sheet_tables.sheet_part(sheet, data[1], split_in(name)))
+    return data and Table(parts, source, origin, root, names, data[0])

@@ -25,7 +25,6 @@ from couq_dist.data.sources.tables import Table
 from couq_dist.errors import UserError
 from couq_dist.io import columns, files, parquet
 from couq_dist.io.location import Location
-from couq_dist.io.parquet import SUFFIXES
 
 _IMAGE_COLUMNS = ("image", "img", "image_bytes", "jpg", "jpeg", "png")
 _HUB_SHARD = re.compile(r"-\d+-of-\d+[^/]*\.parquet$")
@@ -35,7 +34,7 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 def shards_among(names: list[str], has_images: bool) -> list[str]:
     """A folder's Parquet files, if they are its data and not a by-product beside its images."""
     of_hub = [name for name in names if _HUB_SHARD.search(name)]
-    found = of_hub or [n for n in names if not has_images and files.suffix(n) in SUFFIXES]
+    found = of_hub or [n for n in names if not has_images and files.suffix(n) in parquet.SUFFIXES]
     return [name for name in found if "_temporary/" not in name]  # a failed Spark job's
 
 
@@ -138,8 +137,6 @@ def find_shards(
     root: Location, names: list[str], source: Source, origin: str
 ) -> ImageSet | Table | None:
     """None if the files hold neither embeddings nor images."""
-    if any("_delta_log/" in name for name in names):
-        raise UserError(f"{origin} is a Delta table, whose files hold old rows too. Export it.")
     with parquet.opened(root / names[0]) as first:
         schema = first.schema_arrow
     if (found := _data_columns(schema, source, origin)) is None:
@@ -184,12 +181,18 @@ def _is_list(kind: pa.DataType) -> bool:
 
 def _is_vector(kind: pa.DataType) -> bool:
     kind = getattr(kind, "storage_type", kind)  # Arrow's, Ray's and Hugging Face's tensors
+    if pa.types.is_struct(kind):  # Spark's vectors
+        return [field.name for field in kind] == ["type", "size", "indices", "values"]
     return _is_list(kind) and (_is_number(kind.value_type) or _is_vector(kind.value_type))
 
 
 def _lists(column: pa.Array, place: str) -> pa.Array:
     """A flat list of numbers a row. One of shape (1, d), as a model gives it, loses its 1."""
     column = getattr(column, "storage", column)
+    if pa.types.is_struct(column.type):
+        if pc.struct_field(column, "indices").null_count < len(column):
+            raise UserError(f"{place} has sparse vectors. Save them with `vector_to_array`.")
+        column = pc.struct_field(column, "values")
     if not _is_list(column.type.value_type):
         return column
     lengths = pc.list_value_length(column)
@@ -250,6 +253,11 @@ def _data_columns(
         if column := pick(given, columns.EMBEDDING, _is_vector, "embedding_column"):
             _check_flat(schema.field(column), origin)
             return column, [column], False
+        if (named or "").lower().startswith("embedding") and not has_images:
+            raise UserError(
+                f"{origin}: {named!r} holds {schema.field(named).type}. Save a list of numbers "
+                "in each row."
+            )
     if not images:
         return None
     column = pick(source.image_column, _IMAGE_COLUMNS, _is_image, "image_column")

@@ -18,7 +18,6 @@ from couq_dist.errors import UserError
 from couq_dist.io import columns
 from couq_dist.io.csv import Sheet, SheetRow, unguarded
 
-_LIST = re.compile(r"\[?\s*[-+.\d][^,\s]*([,\s]+\S+)+", re.DOTALL)
 _NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?$")
 _BINARY = {"0", "1", "0.0", "1.0"}
 
@@ -45,7 +44,8 @@ def embedding_columns(sheet: Sheet, source: Source) -> tuple[str, list[str]] | N
     if source.image_column or not sheet.has_header or not head:
         return None
     named = columns.find_column(sheet.header, [given] if given else columns.EMBEDDING)
-    if named and _LIST.match(head[0][sheet.header.index(named)]):
+    first = _listed(head[0][sheet.header.index(named)]) if named else []
+    if named and len(first) > 1 and _NUMBER.match(first[0]):
         return named, [named]
     values = dict(zip(sheet.header, map(set, zip(*head, strict=True)), strict=True))
     numbers = [name for name in sheet.header if any(map(_NUMBER.match, values[name]))]
@@ -87,8 +87,14 @@ def sheet_part(sheet: Sheet, data: list[str], split: str | None = None) -> Sheet
     return SheetPart(sheet.place, count, list(texts), texts, embeddings, split=split, index=index)
 
 
+def _listed(cell: str) -> list[str]:
+    """The numbers in a list as Python prints it, also a tuple or a list of NumPy's numbers."""
+    bare = re.sub(r"np\.float\d+|[()]", "", cell) if "(" in cell else cell
+    return bare.strip("[] ").replace(",", " ").split()
+
+
 def _vector(sheet: Sheet, row: SheetRow, cells: str | tuple[str, ...]) -> NDArray[np.float32]:
-    values = cells.strip("[] ").replace(",", " ").split() if isinstance(cells, str) else cells
+    values = _listed(cells) if isinstance(cells, str) else cells
     try:
         with np.errstate(over="ignore"):
             try:
