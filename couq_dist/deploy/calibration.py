@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from couq_dist.compute.backend import Array, Floats, Ints, to_host
+from couq_dist.compute.backend import Array, Flags, Floats, Ints, like, take, to_host
 from couq_dist.deploy.copies import distinct_examples
 from couq_dist.deploy.groups import assign_folds
 from couq_dist.deploy.probabilities import fit_logits, logits
@@ -21,6 +21,7 @@ from couq_dist.methods.parts.thresholds import threshold
 # A fit that lacks a fifth of the samples scores unlike the whole one, so folds are as many as pay.
 _FEWEST_FOLDS, _SAMPLES_FITTED = 5, 30_000
 _MOST_OUTPUTS, _FEWEST_SAMPLES = 500_000, 2000  # that the probabilities are fitted to
+_HALVING_LABELS = 40  # of a class, that halve its softening
 
 
 class Calibration(NamedTuple):
@@ -32,32 +33,40 @@ class Calibration(NamedTuple):
     known_novelty: Floats  # what sets the threshold
     temperature: float
     knee: float
+    classes: Ints
+    softening: Floats  # for each of those, what the logits are divided by where it is the likeliest
 
-    def logits(self, outputs: Array) -> Array:
-        return logits(outputs, self.temperature, self.knee)
+    def logits(self, classes: Ints, outputs: Array) -> Array:
+        """For `outputs` with a column for each of `classes`. The largest stays the largest."""
+        softening = np.ones(len(classes), np.float32)
+        _, columns, own = np.intersect1d(classes, self.classes, return_indices=True)
+        softening[columns] = self.softening[own]
+        divisors = take(like(outputs, softening), outputs.argmax(1))[:, None]
+        return logits(outputs, self.temperature, self.knee) / divisors
 
     def threshold(self, false_alarm_rate: float) -> float:
         return threshold(self.known_novelty, false_alarm_rate)
 
 
-def refitter(method: Method, like: Learner, reference: Reference) -> Callable[[Ints], Learner]:
-    """Fits a learner such as `like` to rows of the reference, with one of each set of copies."""
+def refitter(method: Method, original: Learner, reference: Reference) -> Callable[[Ints], Learner]:
+    """Fits a learner like `original` to rows of the reference, with one of each set of copies."""
     vectors, codes = reference.vectors, reference.codes
     distinct, _ = distinct_examples(vectors, codes)
 
     def fit(rows: Ints) -> Learner:
-        learner, kept = method.build(like.seed, like.backend), np.intersect1d(rows, distinct)
+        learner = method.build(original.seed, original.backend)
+        kept = np.intersect1d(rows, distinct)
         kept = np.union1d(kept, rows[~np.isin(codes[rows], codes[kept])])  # no class is lost
-        learner.fit(like.backend.put(vectors[kept]), codes[kept])
+        learner.fit(original.backend.put(vectors[kept]), codes[kept])
         return learner
 
     return fit
 
 
-def calibrate(method: Method, like: Learner, reference: Reference) -> Calibration:
-    fit = refitter(method, like, reference)
+def calibrate(method: Method, original: Learner, reference: Reference) -> Calibration:
+    fit = refitter(method, original, reference)
     codes, size = reference.codes, len(reference.codes)
-    count = min(max(_SAMPLES_FITTED // max(size, 1), _FEWEST_FOLDS), like.most_folds)
+    count = min(max(_SAMPLES_FITTED // max(size, 1), _FEWEST_FOLDS), original.most_folds)
     rng = np.random.default_rng(0)
     folds = assign_folds(reference.groups, codes, count, rng)
     novelty, predicted = np.full(size, np.nan, np.float32), np.full(size, SKIP)
@@ -85,7 +94,21 @@ def calibrate(method: Method, like: Learner, reference: Reference) -> Calibratio
     own = logits(outputs[rows, columns[rows]], *link)
     outputs[rows, columns[rows]] = -np.inf
     doubt[rows] = logits(outputs.max(axis=1, initial=-np.inf)[rows], *link) - own
-    return Calibration(novelty, predicted, doubt, novelty[~np.isnan(novelty)], *link)
+    error = float(np.mean(predicted[given] != codes[given])) if len(given) else 0.0
+    softening = _softening(columns, reference.is_given, error)
+    known_novelty = novelty[~np.isnan(novelty)]
+    return Calibration(novelty, predicted, doubt, known_novelty, *link, classes, softening)
+
+
+def _softening(columns: Ints, is_given: Flags, error: float) -> Floats:
+    """For each class, 1, or more if it was learnt mostly from the learner's own guesses.
+
+    A head repeats their mistakes with confidence, and cross-fitting cannot see it, as the held-out
+    guesses share them. They grow with the error on checked classes, and shrink with each label.
+    """
+    labels = np.bincount(columns, is_given)
+    is_guessed = 2 * labels < np.bincount(columns)
+    return 1 + is_guessed * error * _HALVING_LABELS / (_HALVING_LABELS + labels)
 
 
 def from_exemplars(method: Method, learner: Learner) -> tuple[Reference, Calibration]:

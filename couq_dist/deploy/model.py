@@ -250,7 +250,7 @@ class Model:
         classes, outputs = self.learner.outputs(self.backend.put(vectors))
         known = self.codes_known
         probabilities = np.zeros((len(vectors), len(known)), np.float32)
-        logits = self.calibration.logits(outputs)
+        logits = self.calibration.logits(classes, outputs)
         probabilities[:, np.searchsorted(known, classes)] = to_host(softmax(logits))
         return probabilities
 
@@ -261,7 +261,7 @@ class Model:
         parts = []
         for block in blocks(vectors, len(self.codes_known) + vectors.shape[1]):
             classes, outputs, novelty = self.learner.judge(self.backend.put(block))
-            probabilities = to_host(softmax(self.calibration.logits(outputs)))
+            probabilities = to_host(softmax(self.calibration.logits(classes, outputs)))
             parts.append(
                 (classes[probabilities.argmax(axis=1)], probabilities.max(axis=1), novelty)
             )

@@ -4,6 +4,7 @@ import json
 import logging
 import math
 import warnings
+from functools import partial
 from typing import Any, NamedTuple
 
 import onnx
@@ -38,7 +39,8 @@ class WholeModel(nn.Module):
         super().__init__()
         self.backbone: nn.Module = nn.Identity()
         self._outputs, self._novelty = traceable(model.learner, model.method.name)
-        self._logits, self._threshold = model.calibration.logits, threshold
+        self.codes, _ = model.learner.outputs(model.reference.vectors[:1])
+        self._logits, self._threshold = partial(model.calibration.logits, self.codes), threshold
 
     def forward(self, samples: Tensor) -> Outputs:
         features = self.backbone(samples)
@@ -51,10 +53,9 @@ def write_onnx(model: Model, version: int, target: Location, false_alarm_rate: f
     """The graph takes cropped 8-bit `images`, or `embeddings` if the model has no backbone."""
     threshold = model.threshold(false_alarm_rate)
     whole = WholeModel(model, threshold)
-    codes, _ = model.learner.outputs(model.reference.vectors[:1])
     metadata: dict[str, Any] = {
         "format": _FORMAT,
-        "classes": [model.name_of(code) for code in codes.tolist()],
+        "classes": [model.name_of(code) for code in whole.codes.tolist()],
         "version": version,
         "method": model.method.name,
         "false_alarm_rate": false_alarm_rate,

@@ -124,3 +124,12 @@ def test_classes_of_one_named_group_still_calibrate_the_alarm(blobs, group, capl
     pool, labels = blobs(["a", "b", "c"], 200, seed=1)
     is_novel = model.is_novel(pool)
     assert is_novel[labels == "c"].all() and is_novel[labels != "c"].mean() < 0.12
+
+
+def test_a_class_learnt_from_few_labels_is_not_overconfident(shared_data):
+    data = real.read(shared_data, "cifar100")
+    start, pool = real.start_and_pool(data.take(slice(None, None, 2)), seed=2)
+    model, test = real.fitted(start, pool), data.take(slice(1, None, 2))
+    probabilities, predicted = model.predict_proba(test.vectors), model.predict(test.vectors)
+    assert (model.classes_[probabilities.argmax(axis=1)] == predicted).all()
+    assert real.judged(model, test)[0] <= 0.02
