@@ -1,11 +1,17 @@
 """A symmetric nearest-neighbour graph, and diffusion over it."""
 
+import math
+from collections.abc import Callable
+
+import numpy as np
 from array_api_compat import array_namespace
 
 from couq_dist.compute.backend import Array, take
 from couq_dist.compute.index import is_large, nearest_at_scale
 from couq_dist.compute.linear import TINY, at_least
 from couq_dist.compute.sparse import SparseRows
+
+_MOST_VALUES = 1 << 24  # that a large graph spreads at once, of which it holds four copies
 
 
 class Graph:
@@ -32,20 +38,34 @@ class Graph:
 
     def average(self, values: Array) -> Array:
         """(n, c): the weighted mean of each node's neighbours."""
-        return self._outward(self._edges @ self._inward(values)) / self.degrees
+        degrees = self._inward(self.degrees)
+        return self._by_columns(lambda columns: self._edges @ columns / degrees, values)
 
     def diffuse(self, values: Array, alpha: float, steps: int = 20) -> Array:
         """Iterate F ← α D⁻¹W F + (1 − α) `values`: their mean where a random walk stops."""
-        spread = self._inward(values)
-        anchor, scale = (1 - alpha) * spread, alpha / self._inward(self.degrees)
-        for _ in range(steps):
-            spread = self._edges @ spread
-            spread *= scale
-            spread += anchor
-        return self._outward(spread)
+        scale = alpha / self._inward(self.degrees)
+
+        def diffused(spread: Array) -> Array:
+            anchor = (1 - alpha) * spread
+            for _ in range(steps):
+                spread = self._edges @ spread
+                spread *= scale
+                spread += anchor
+            return spread
+
+        return self._by_columns(diffused, values)
 
     def _inward(self, values: Array) -> Array:
         return values if self._order is None else take(values, self._order)
 
-    def _outward(self, values: Array) -> Array:
-        return values if self._order is None else take(values, self._order.argsort())
+    def _by_columns(self, function: Callable[[Array], Array], values: Array) -> Array:
+        """`function` of each column alone, with the rows in the order of the edges."""
+        if self._order is None:
+            return function(values)
+        result = np.empty(values.shape, np.result_type(values, self.degrees))
+        width = values.shape[1]
+        step = math.ceil(width / math.ceil(values.size / _MOST_VALUES))
+        for start in range(0, width, step):
+            columns = self._order, slice(start, start + step)
+            result[columns] = function(values[columns])
+        return result

@@ -12,6 +12,7 @@ from couq_dist.compute.neighbours import nearest
 def test_diffusion_converges_to_the_closed_form(put, large_from, monkeypatch):
     monkeypatch.setattr("couq_dist.compute.index._LARGE", large_from)
     monkeypatch.setattr("couq_dist.compute.index.nearest_by_index", nearest)  # which is exact
+    monkeypatch.setattr("couq_dist.compute.graph._MOST_VALUES", 160)  # two columns, then one
     rng = np.random.default_rng(0)
     points, values = normalize(rng.normal(size=(80, 5)) + 1), rng.random((80, 3))
     chosen = kneighbors_graph(points, 6).toarray() * (points @ points.T) ** 3

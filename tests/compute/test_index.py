@@ -6,6 +6,12 @@ from sklearn.preprocessing import normalize
 from couq_dist.compute.index import nearest_by_index
 
 
+@pytest.fixture(autouse=True, params=[10, 1000], ids=["by regions", "one region"])
+def most_cells(request, monkeypatch):
+    monkeypatch.setattr("couq_dist.compute.index._MOST_CELLS_OF_ONE_REGION", request.param)
+    monkeypatch.setattr("couq_dist.compute.index._CELLS_AROUND", 8)
+
+
 def test_nearly_all_true_neighbours_are_found():
     features, _ = make_blobs(15_000, 96, centers=30, cluster_std=8, random_state=0)
     points = normalize(features).astype(np.float32)
