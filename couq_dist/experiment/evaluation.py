@@ -1,7 +1,8 @@
 """A learner against the hidden truth: on the pool after a round, on test samples after a task."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -61,7 +62,21 @@ def unseen_scores(learner: Learner, stream: Stream, features: Array, index: int)
     has_novelty = type(learner).novelty is not Learner.novelty or has_exemplars
     if not (index and len(stream.tasks[index].new_classes) and learner.detects and has_novelty):
         return None
-    return _finite(learner.novelty(stream.samples(features, stream.test_rows(index), index)))
+    return _finite(_tested(lambda part: [learner.novelty(part)], stream, features, index)[0])
+
+
+def _tested(
+    judge: Callable[[Array], Sequence[Any]], stream: Stream, features: Array, index: int
+) -> list[Any]:
+    """The arrays that `judge` makes of all test samples, a part at a time. A None stays one."""
+    places, answers = zip(
+        *((own, judge(part)) for own, part in stream.test_parts(features, index)), strict=True
+    )
+    order = np.argsort(np.concatenate(places), kind="stable")
+    return [
+        None if parts[0] is None else np.concatenate(parts)[order]
+        for parts in zip(*answers, strict=True)
+    ]
 
 
 def judge_task(
@@ -74,7 +89,7 @@ def judge_task(
     index, rows = len(earlier), stream.test_rows(len(earlier))
     truth, classes = stream.labels[rows], stream.classes_by(index)
     arrived = [len(task.new_classes) for task in stream.tasks[: index + 1]]
-    predicted, scores = learner.assess(stream.samples(features, rows, index))
+    predicted, scores = _tested(learner.assess, stream, features, index)
     accuracies = []
     if predicted is not None:
         if stream.protocol.matches_all_labels:

@@ -1,13 +1,15 @@
 """The tasks that a protocol and a seed draw from a data set, and the samples kept to test on."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cache, partial
 
 import numpy as np
+from array_api_compat import array_namespace
 
-from couq_dist.compute.backend import Array, Flags, Ints, like
+from couq_dist.compute.backend import Array, Flags, Ints, blocks, like
 from couq_dist.compute.linear import normalise, rows_by_label, squared_norms
 from couq_dist.errors import UserError
 from couq_dist.experiment.protocols import BaseProtocol, Protocol, Split
@@ -17,6 +19,8 @@ from couq_dist.io.keys import content_key, digest
 __all__ = ["Protocol", "Stream", "Task"]
 
 Parts = dict[int, Ints]  # rows by class
+
+_MOST_TEST_VALUES = 1 << 26  # that a learner is tested on at once
 
 
 @dataclass(frozen=True)
@@ -141,16 +145,28 @@ class Stream:
 
     def samples(self, features: Array, rows: Ints, task: int) -> Array:
         """A copy of the features of `rows`, as they look during `task`."""
-        samples, protocol = features[rows], self.protocol
+        return self._drifted(features, rows, task, partial(self._radius, features))
+
+    def test_parts(self, features: Array, task: int) -> Iterator[tuple[Ints, Array]]:
+        """The `samples` of `test_rows` in parts of a bounded size, each after its places there."""
+        rows, radius = self.test_rows(task), cache(partial(self._radius, features))
+        count = math.ceil(len(rows) * features.shape[1] / _MOST_TEST_VALUES)
+        for places in map(np.sort, np.array_split(np.argsort(rows), count)):
+            yield places, self._drifted(features, rows[places], task, radius)
+
+    def _drifted(
+        self, features: Array, rows: Ints, task: int, radius: Callable[[int], Array]
+    ) -> Array:
+        samples, protocol = _read(features, rows), self.protocol
         if protocol.drift:
             members = rows_by_label(self.labels[rows])
             for born, earlier in enumerate(self.tasks[:task]):
                 for label in members.keys() & earlier.new_classes.tolist():
-                    step = protocol.drift * self._radius(features, label)
+                    step = protocol.drift * radius(label)
                     step = step * _direction(features, seeded(self.seed, "drift", label))
                     samples[members[label]] += (task - born) * step
         if protocol.shared_drift and task:
-            radii = [self._radius(features, label) for label in self.tasks[0].new_classes]
+            radii = [radius(label) for label in self.tasks[0].new_classes]
             length = task * protocol.shared_drift * sum(radii) / len(radii)
             samples += length * _direction(features, seeded(self.seed, "shared drift"))
         return samples
@@ -158,6 +174,15 @@ class Stream:
     def _radius(self, features: Array, label: int) -> Array:
         own = features[self._arriving[label]]
         return squared_norms(own - own.mean(axis=0)).mean() ** 0.5
+
+
+def _read(features: Array, rows: Ints) -> Array:
+    """`features[rows]`, read from front to back, since they may be a file larger than memory."""
+    width = features.shape[1]
+    samples = array_namespace(features).empty((len(rows), width), dtype=features.dtype)
+    for places in blocks(np.argsort(rows), width):
+        samples[places] = features[rows[places]]
+    return samples
 
 
 def _direction(features: Array, rng: np.random.Generator) -> Array:

@@ -1,14 +1,17 @@
 """A memory that merges samples in place of dropping them."""
 
+import math
+
 import numpy as np
 
 from couq_dist.compute.backend import Array, Ints, like, to_host
-from couq_dist.compute.linear import balanced_rows, rows_by_label
+from couq_dist.compute.linear import balanced_rows, normalise, rows_by_label
 from couq_dist.compute.prototypes import WeightedSamples, group_within_classes
 from couq_dist.methods.parts.kernel_head import Space
 from couq_dist.methods.parts.memory import Memory
 
 _CALIBRATION_SHARE = 0.3
+_MOST_VALUES = 100_000_000  # that are absorbed at once, which takes five copies of them
 
 
 class PrototypeMemory(Memory):
@@ -39,6 +42,20 @@ class PrototypeMemory(Memory):
 
     def absorb(self, new: WeightedSamples, space: Space, rng: np.random.Generator) -> None:
         """Take in unit samples, and bring `space` up to date with them."""
+        for part in _parts(new.features):
+            self._absorb(WeightedSamples(*(values[part] for values in new)), space, rng)
+
+    def absorb_labelled(
+        self, features: Array, labels: Ints, space: Space, rng: np.random.Generator
+    ) -> None:
+        """`absorb` for samples of any length and of weight 1, with no second copy of them all."""
+        for part in _parts(features):
+            weights = np.ones(len(labels[part]))
+            self._absorb(
+                WeightedSamples(normalise(features[part]), labels[part], weights), space, rng
+            )
+
+    def _absorb(self, new: WeightedSamples, space: Space, rng: np.random.Generator) -> None:
         past = len(self.labels)
         samples = new if self.features is None else self.samples.joined(new)
         single = self._calibration_rows(samples, past)
@@ -79,3 +96,9 @@ class PrototypeMemory(Memory):
             return samples.rows(order[balanced_rows(samples.labels[order], limit)])
         embedded = samples._replace(features=space.embed(samples.features))
         return samples.merged(group_within_classes(embedded, limit, steps=1, rng=rng))
+
+
+def _parts(features: Array) -> list[slice]:
+    """Interleaved, so that each has its share of every class even if the rows are sorted."""
+    count = math.ceil(math.prod(features.shape) / _MOST_VALUES)
+    return [slice(start, None, count) for start in range(count)]
