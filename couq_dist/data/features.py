@@ -58,6 +58,17 @@ class Features:
         return self.samples.is_test
 
 
+def group_codes(samples: Samples) -> NDArray[np.int64] | None:
+    """Each row's group by its first row, so whatever its name. A row without one is its own."""
+    if not samples.groups or not any(samples.groups):
+        return None
+    first: dict[str, int] = {}
+    codes = (
+        first.setdefault(name, row) if name else row for row, name in enumerate(samples.groups)
+    )
+    return np.fromiter(codes, np.int64, len(samples))
+
+
 class FeatureSet(ABC):
     """Knows its samples and its key before any embedding is computed or read."""
 
@@ -140,11 +151,15 @@ class TableFeatures(FeatureSet):
     def __init__(self, table: Table, source: Source, store: FeatureStore) -> None:
         samples = table.described().named(source)
         rows = samples.chosen_by(source)
-        is_whole = len(rows) == len(samples)
-        self._table, self._rows = table, np.arange(len(rows)) if is_whole else np.array(rows)
+        self._table, self._count = table, len(samples)
+        self._chosen = None if len(rows) == len(samples) else np.array(rows)
         files_digest = store.memo.of_all(table.root, table.files)
         content = files_digest, table.column, digest(self._rows.data).hex()
         super().__init__(samples.take(rows), table.recipe, content)
+
+    @property
+    def _rows(self) -> NDArray[np.intp]:
+        return np.arange(self._count) if self._chosen is None else self._chosen
 
     def blocks(self) -> tuple[Samples, Iterator[Vectors], dict[str, str]]:
         return self.samples, self._table.vectors(self._rows), {}

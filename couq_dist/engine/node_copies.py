@@ -20,7 +20,7 @@ from filelock import FileLock
 from pyarrow import feather
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from couq_dist.data.features import FeatureSet
+from couq_dist.data.features import FeatureSet, group_codes
 from couq_dist.data.samples import PackedIds
 from couq_dist.engine.trial_run import Inputs
 from couq_dist.errors import UserError
@@ -47,10 +47,10 @@ class SharedFeatures:
                 "Run again once it is settled."
             )
         vectors = np.memmap(folder / "vectors", np.float32, "r", shape=self.shape)
-        is_test = np.load(folder / "is_test.npy") if (folder / "is_test.npy").exists() else None
+        columns = {file.stem: np.asarray(np.load(file, "r")) for file in folder.glob("*.npy")}
         ids = PackedIds(feather.read_table(folder / "ids.arrow", memory_map=True)[0])
-        labels = np.load(folder / "labels.npy")
-        return Inputs(np.asarray(vectors), labels, is_test, about["names"], ids)
+        labels, is_test, groups = columns["labels"], columns.get("is_test"), columns.get("groups")
+        return Inputs(np.asarray(vectors), labels, is_test, about["names"], ids, groups)
 
 
 class NodeCopies:
@@ -129,11 +129,12 @@ def _write(features: FeatureSet, folder: Path) -> dict[str, Any]:
             checksum.update(values)
             file.write(values)
     labels, names = samples.encode()
-    np.save(folder / "labels.npy", labels)
+    columns = {"labels": labels, "is_test": samples.is_test, "groups": group_codes(samples)}
+    for name, column in columns.items():
+        if column is not None:
+            np.save(folder / f"{name}.npy", column)
     ids = pa.table({"id": pa.array(iter(samples.ids), pa.large_string(), size=len(samples))})
     feather.write_feather(ids, folder / "ids.arrow", compression="uncompressed")
-    if samples.is_test is not None:
-        np.save(folder / "is_test.npy", samples.is_test)
     return {
         "origin": samples.origin,
         "shape": (len(samples), width),

@@ -13,7 +13,7 @@ from threadpoolctl import threadpool_limits
 
 from couq_dist.compute.backend import Backend
 from couq_dist.compute.fitter import Fitter
-from couq_dist.data.features import FeatureSet
+from couq_dist.data.features import FeatureSet, group_codes
 from couq_dist.errors import UserError
 from couq_dist.experiment.plan import Plan, PlannedTrial, errors_located
 from couq_dist.experiment.records import IterationRecord, TaskRecord
@@ -39,13 +39,20 @@ class Inputs:
     is_test: NDArray[np.bool_] | None
     names: Sequence[str]
     ids: Sequence[str]
+    groups: NDArray[np.int64] | None
 
     @classmethod
     def load(cls, feature_set: FeatureSet) -> "Inputs":
         features = feature_set.load()
         features.vectors.flags.writeable = False
         labels, names = features.samples.encode()
-        return cls(features.vectors, labels, features.samples.is_test, names, features.ids)
+        groups = group_codes(features.samples)
+        return cls(features.vectors, labels, features.is_test, names, features.ids, groups)
+
+    def stream(self, trial: PlannedTrial) -> Stream:
+        return Stream(
+            self.labels, trial.protocol, trial.seed, self.is_test, self.names, self.ids, self.groups
+        )
 
 
 def limit_threads(threads: int) -> None:
@@ -65,10 +72,7 @@ def run_trial(
     Each task ends with a checkpoint. That of task 0 is named after what determines it, so that
     trials which differ only in what comes later take it from whichever of them ran first.
     """
-    stream = Stream(
-        inputs.labels, planned.protocol, planned.seed, inputs.is_test, inputs.names, inputs.ids
-    )
-    method, measures = planned.resolved_method, planned.measures
+    stream, method, measures = inputs.stream(planned), planned.resolved_method, planned.measures
     trial = Trial(inputs.vectors, stream, method, planned.budget, backend, fitter, measures)
     latest = _checkpoint(store, planned.key)
     start = _checkpoint(store, content_key(planned.start_scope, trial.start_identity()))

@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields
 from itertools import product
 
 from couq_dist.compute.backend import Device
-from couq_dist.data.features import FeatureSet
+from couq_dist.data.features import FeatureSet, group_codes
 from couq_dist.data.loading import open_features
 from couq_dist.errors import UserError
 from couq_dist.experiment.config import DatasetConfig, SweepConfig
@@ -252,13 +252,17 @@ def _check(
     task_counts = {}
     for key, streams in by_features.items():
         samples, labels = feature_sets[key].samples, None
+        groups = group_codes(samples)
         for (_, seed), sharing in streams.items():
             with errors_located(config, f"datasets.{sharing[0].dataset}"):
                 if labels is None:
                     labels, names = samples.encode()
-                stream = Stream(labels, sharing[0].protocol, seed, samples.is_test, names)
+                stream = Stream(
+                    labels, sharing[0].protocol, seed, samples.is_test, names, samples.ids, groups
+                )
             with errors_located(config, "budgets"):
                 for trial in sharing:
                     stream.check_budget(trial.budget or 0, trial.dataset)
                     task_counts[trial.key] = len(stream.tasks)
+            del stream  # or two would be held while the next is drawn
     return task_counts

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from couq_dist.compute.backend import Backend, DeviceChoice, resolve_device
-from couq_dist.data.features import Features
+from couq_dist.data.features import Features, group_codes
 from couq_dist.data.loading import load_features
 from couq_dist.data.source import Source
 from couq_dist.errors import UserError
@@ -62,7 +62,8 @@ def run_trial(
     resolved = resolve(method, settings)
     features = data if isinstance(data, Features) else load_features(data, device=device)
     labels, names = features.samples.encode()
-    stream = Stream(labels, protocol, seed, features.is_test, names, features.ids)
+    groups = group_codes(features.samples)
+    stream = Stream(labels, protocol, seed, features.is_test, names, features.ids, groups)
     if resolved.uses_budget:
         stream.check_budget(budget, features.samples.origin)
     backend, all_measures = Backend(resolve_device(device)), {**MEASURES, **(measures or {})}

@@ -14,11 +14,10 @@ from couq_dist.compute.linear import normalise, rows_by_label, squared_norms
 from couq_dist.errors import UserError
 from couq_dist.experiment.protocols import BaseProtocol, Protocol, Split
 from couq_dist.experiment.protocols.base import seeded
+from couq_dist.experiment.splitting import Parts, check_apart, cut, hold_out, parted, shuffled
 from couq_dist.io.keys import content_key, digest
 
 __all__ = ["Protocol", "Stream", "Task"]
-
-Parts = dict[int, Ints]  # rows by class
 
 _MOST_TEST_VALUES = 1 << 26  # that a learner is tested on at once
 
@@ -31,7 +30,10 @@ class Task:
 
 
 class Stream:
-    """`labels` are codes from 0. Without `names` and `ids`, classes and rows go by number."""
+    """`labels` and `groups` are codes from 0. No group lies on both sides of the test split.
+
+    Without `names` and `ids`, classes and rows go by number.
+    """
 
     def __init__(
         self,
@@ -41,42 +43,52 @@ class Stream:
         is_test: Flags | None = None,
         names: Sequence[str] | None = None,
         ids: Sequence[str] | None = None,
+        groups: Ints | None = None,
     ) -> None:
-        self.labels, self.protocol, self.seed = np.array(labels, np.int64), protocol, seed
-        members = rows_by_label(self.labels)
-        self.names = names or [str(label) for label in range(max(members) + 1)]
+        self.labels, self.protocol, self.seed = np.asarray(labels, np.int64), protocol, seed
+        counts = np.bincount(self.labels)
+        present = np.flatnonzero(counts).tolist()
+        self.names = names or [str(label) for label in range(len(counts))]
         self._ids = ids
         arrivals = protocol.arrivals(
-            seeded(seed, "order").permutation(list(members)),
-            {self.names[label]: label for label in members},
+            seeded(seed, "order").permutation(present),
+            {self.names[label]: label for label in present},
         )
-        self._test, holdout, self._arriving = self._split(members, is_test)
+        self._test, holdout, self._arriving = self._split(is_test, groups)
         for label in np.sort(np.concatenate(arrivals)):
             sizes = [len(part[label]) for part in (self._test, holdout, self._arriving)]
             if min(sizes) < 1 or sizes[2] < 2:
+                more = (
+                    "samples" if groups is None else "groups (each is tested whole or not at all)"
+                )
                 raise UserError(
-                    f"Class {self.names[label]!r} is too small: of its {len(members[label])} "
+                    f"Class {self.names[label]!r} is too small: of its {counts[label]} "
                     f"samples, {sizes[0]} are for testing, {sizes[1]} for later pools and "
                     f"{sizes[2]} arrive with it, where the protocol needs 1, 1 and 2. "
-                    "Add samples, or leave the class out."
+                    f"Add {more}, or leave the class out."
                 )
         self.tasks = self._draw_tasks(Split(arrivals, self._arriving, holdout, seed))
 
-    def _split(self, members: Parts, is_test: Flags | None) -> tuple[Parts, Parts, Parts]:
-        protocol = self.protocol
+    def _split(self, is_test: Flags | None, groups: Ints | None) -> tuple[Parts, Parts, Parts]:
+        protocol, members = self.protocol, rows_by_label(self.labels)
+        if is_test is None:
+            test, members = hold_out(members, protocol.test_share, groups)
+        else:
+            if groups is not None:
+                check_apart(groups, is_test, self._ids)
+            test, members = parted(members, is_test)
+        if protocol.evaluation == "validation":
+            test, members = hold_out(members, protocol.test_share, groups)
         kept = np.geomspace(1, 1 / protocol.long_tail, len(members))
         kept = seeded(self.seed, "tail").permutation(kept)
-        test, holdout, arriving = {}, {}, {}
-        for (label, rows), share in zip(members.items(), kept, strict=True):
-            fixed = np.random.default_rng(0)  # the same test samples under every seed and name
-            if is_test is None:
-                test[label], rest = _cut(fixed.permutation(rows), protocol.test_share)
-            else:
-                test[label], rest = rows[is_test[rows]], rows[~is_test[rows]]
-            if protocol.evaluation == "validation":
-                test[label], rest = _cut(fixed.permutation(rest), protocol.test_share)
-            rest, _ = _cut(seeded(self.seed, "split", label).permutation(rest), share)
-            holdout[label], arriving[label] = _cut(rest, protocol.holdout_share)
+        holdout, arriving = {}, {}
+        for label, share in zip(list(members), kept, strict=True):
+            rng = seeded(self.seed, "split", label)
+            rest, _ = cut(shuffled(members.pop(label), groups, rng), share)
+            sides = cut(rest, protocol.holdout_share)
+            holdout[label], arriving[label] = (
+                sides if groups is None else map(rng.permutation, sides)
+            )
         return test, holdout, arriving
 
     def _draw_tasks(self, split: Split) -> list[Task]:
@@ -187,8 +199,3 @@ def _read(features: Array, rows: Ints) -> Array:
 
 def _direction(features: Array, rng: np.random.Generator) -> Array:
     return like(features, normalise(rng.normal(size=(1, features.shape[1]))))
-
-
-def _cut(rows: Ints, share: float) -> tuple[Ints, Ints]:
-    count = round(share * len(rows))
-    return rows[:count], rows[count:]

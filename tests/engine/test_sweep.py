@@ -341,3 +341,19 @@ def test_an_output_that_workers_cannot_see_is_refused(tmp_path):
 
     with pytest.raises(UserError, match=r"output: the worker at .* cannot see"):
         sweep(write_config(tmp_path), watchers=[HideTheRun()])
+
+
+@pytest.mark.parametrize("here", [False, True], ids=["on Ray", "in process"])
+def test_copies_in_one_group_are_not_tested_on_after_being_learnt(tmp_path, here):
+    """Only a frame's twin could tell its class, which is drawn at random."""
+    video = np.arange(1600) // 10
+    frames = np.random.default_rng(0).normal(size=(160, 64)).astype(np.float32)[video]
+    write_table(tmp_path / "frames.parquet", frames, video % 4, video=video)
+
+    def accuracy(**source):
+        dataset = {"path": "frames.parquet", **source}
+        config = write_config(tmp_path, dataset, methods=["propagation"])
+        return sweep(config, progress=False, in_process=here).rows("tasks")[0]["accuracy"]
+
+    assert accuracy() > 0.95
+    assert accuracy(group_column="video") < 0.8
