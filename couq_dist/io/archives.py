@@ -3,6 +3,7 @@
 import io
 import lzma
 import posixpath
+import re
 import tarfile
 import zipfile
 import zlib
@@ -19,6 +20,7 @@ from couq_dist.io.location import Location
 
 SUFFIXES = (".tar", ".zip", ".tgz", ".tar.gz", ".tar.bz2", ".tar.xz")
 _MOST_BYTES = 2**30  # of one file, which is held in memory
+_UTF8_FLAG = 0x800
 _DAMAGE = (
     *(OSError, EOFError, tarfile.TarError, zipfile.BadZipFile, zlib.error, lzma.LZMAError),
     *(ArrowInvalid, RuntimeError, KeyError),  # too short to be one; a password; a link to nothing
@@ -92,8 +94,16 @@ def _tar_members(archive: tarfile.TarFile) -> list[tarfile.TarInfo]:
 
 
 def _zipped_name(member: zipfile.ZipInfo) -> str:
-    """macOS and Info-ZIP write UTF-8 without the flag that says so."""
+    """macOS and Info-ZIP write UTF-8 without the flag that says so, and Windows its code page."""
+    if member.flag_bits & _UTF8_FLAG:
+        return member.filename
     try:
         return member.filename.encode("cp437").decode()
     except UnicodeError:
+        # Any code page but the western one comes out with box drawings, and would garble classes.
+        if re.search("[\u2500-\u259f].*/", member.filename):
+            raise zipfile.BadZipFile(
+                f"the folder of {member.filename!r} is not named in UTF-8; unpack it on the system "
+                "that made it"
+            ) from None
         return member.filename

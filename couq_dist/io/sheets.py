@@ -39,7 +39,7 @@ def read_sheet(
             lines = content.splitlines()
             records = [_json_line(line, number) for number, line in enumerate(lines, 1)]
         else:
-            records = _records(_from_columns(json.loads(content)))
+            records = _records(_from_columns(_unwrapped(json.loads(content))))
     except (ValueError, OSError, RecursionError) as error:
         raise UserError(f"Cannot read {place}: {other_kind(content) or error}.") from None
     if not isinstance(records, list) or not all(isinstance(record, dict) for record in records):
@@ -67,6 +67,14 @@ def _json_line(line: bytes, number: int) -> Any:
         return json.loads(line) if line.strip() else {}
     except json.JSONDecodeError as error:
         raise ValueError(f"line {number} is not JSON: {error.msg}") from None
+
+
+def _unwrapped(content: Any) -> Any:
+    """The records in the likes of {"version": 1, "data": [{…}, {…}]}."""
+    lists = (
+        [x for x in content.values() if isinstance(x, list)] if isinstance(content, dict) else []
+    )
+    return lists[0] if len(lists) == 1 and lists[0] and isinstance(lists[0][0], dict) else content
 
 
 def _from_columns(content: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -42,6 +43,11 @@ def read(source, **fields):
         ("cat/images/a.png dog/images/b.png", "cat dog"),
         ("holdout/cat/a.png trainval/cat/b.png", "test:cat train:cat"),
         ("cat_images/a.png mask/b.png", "cat_images mask"),
+        ("train/Pets/cat/a.png train/Pets/dog/b.png", "train:cat train:dog"),
+        (
+            "test/bad/a.png test/good/b.png train/good/left/c.png train/good/top/d.png",
+            "test:bad test:good train:good train:good",
+        ),
         ("split=train/label=cat/a.png split=train/label=dog/b.png", "train:cat train:dog"),
         (
             "a/1.png b/2.png c/3.png night_train/4.png test_tube/5.png",
@@ -121,6 +127,25 @@ def test_an_ambiguous_layout_stops_and_its_remedy_works(tmp_path, names, message
     assert set(read(Source.of(tmp_path).unlabelled())) >= {"-"}
 
 
+@pytest.mark.parametrize(
+    "names",
+    [
+        "batch_1/a.png batch_2/b.png",
+        "images_001/a.png images_002/b.png",
+        "2024-05-01/a.png 2024-05-02/b.png",
+        "cat/a.png dog/b.png test/c.png",
+        "labelled/cat/a.png labelled/dog/b.png pool/c.png pool/d.png",
+        "images_old/cat/a.png images_old/dog/b.png new/c.png new/d.png",
+        "pets/v2/train/cat/a.png x/b.png",
+    ],
+)
+def test_a_folder_that_only_holds_images_is_a_class_once_it_is_confirmed(tmp_path, names):
+    with pytest.raises(UserError, match="does not look like a class") as stop:
+        read(lay_out(tmp_path, names))
+    confirmed = str(stop.value).split()[-2]
+    assert read(tmp_path, literal_labels=[confirmed]) == re.sub(r"/\S+", "", names)
+
+
 def test_a_pool_leaves_out_masks_beside_its_splits_and_says_so(tmp_path, caplog):
     lay_out(tmp_path, "masks/bent/a.png new/d.png test/bent/a.png train/good/b.png")
     assert read(Source.of(tmp_path).unlabelled()) == "- test:- train:-"
@@ -154,6 +179,8 @@ def parquet(**columns):
         ),
         ("metadata.parquet", parquet(file_name=["img/pa.png", "img/pb.png"], label=["cat", "dog"])),
         ("frame.json", pd.DataFrame({"path": ["pa", "pb"], "label": ["cat", "dog"]}).to_json()),
+        ("data.json", '{"data": [{"id": "pa", "y": "cat"}, {"id": "pb", "y": "dog"}], "v": 1}'),
+        ("printed.csv", "id,labels\npa,['cat']\npb,['dog']\n"),
         ("lists.json", json.dumps({"path": ["pa", "pb"], "label": ["cat", "dog"]})),
         ("part-0.json", '{"id": "pa", "label": "cat"}\n{"id": "pb", "label": "dog"}\n'),
         ("tags.json", json.dumps({"pa.png": "cat", "pb.png": "dog"})),
@@ -242,6 +269,31 @@ def test_a_sheet_beside_an_archive_labels_it(tmp_path):
         read(lay_out(tmp_path, "", {"train.csv": "id,label\na,cat\nb,dog"}))
         == "train:cat train:dog"
     )
+
+
+@pytest.mark.parametrize(
+    ("names", "expected"),
+    [
+        ("cat.zip dog.tar.gz", "cat dog"),
+        ("cat/0.tar dog/0.tar", "cat dog"),
+        ("pets-0.tar pets-1.tar", "- -"),
+        ("images.zip masks.zip", "- -"),
+    ],
+)
+def test_archives_without_labels_are_labelled_as_folders_would_be(tmp_path, names, expected):
+    for name in names.split():
+        archive(tmp_path / name, {"a.png": b""})
+    assert read(tmp_path) == expected
+
+
+def test_a_zip_in_another_code_page_than_the_western_one_is_refused(tmp_path):
+    path = archive(tmp_path / "a.zip", {"XXXX/a.png": b"", "dog/b.png": b""})
+    content = path.read_bytes()
+    path.write_bytes(content.replace(b"XXXX", "café".encode("cp437")))
+    assert read(path) == "café dog"
+    path.write_bytes(content.replace(b"XXXX", "狐狸".encode("gbk")))
+    with pytest.raises(UserError, match="is not named in UTF-8"):
+        read(path)
 
 
 def test_a_sheet_labels_the_archive_of_its_split_where_names_repeat(tmp_path):

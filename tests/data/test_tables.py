@@ -117,7 +117,7 @@ def test_an_archive_of_the_wrong_shape_says_what_is_wrong(tmp_path, load, arrays
 
 
 def test_a_folder_of_tables_is_one_data_set(tmp_path, load):
-    save(tmp_path / "test.parquet", embedding=VECTORS[:1], label=["a"])
+    save(tmp_path / "testset.parquet", embedding=VECTORS[:1], label=["a"])
     save(tmp_path / "train.parquet", embedding=VECTORS[1:], label=["a", "b"])
     features = load(tmp_path)
     np.testing.assert_array_equal(features.vectors, VECTORS)

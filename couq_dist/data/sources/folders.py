@@ -2,6 +2,7 @@
 
 import logging
 import posixpath
+import re
 from collections import Counter
 from collections.abc import Callable
 from contextlib import closing
@@ -48,8 +49,9 @@ def open_archives(root: Location, names: list[str], source: Source, origin: str)
     do_clash = len(set().union(*images.values())) < sum(map(len, images.values()))
     sheets = list(filter(label_files.may_hold_labels, names))
 
+    with_images = [name for name in archives if images[name]]
     parts: list[tuple[Samples, list[Address]]] = []
-    for together in [[name] for name in archives if images[name]] if do_clash else [archives]:
+    for together in [[name] for name in with_images] if do_clash else [archives]:
         here = {image: at for name in together for image, at in images[name].items()}
         beside = {member: text for name in together for member, text in texts[name].items()}
         split = split_in(together[0])
@@ -73,7 +75,25 @@ def open_archives(root: Location, names: list[str], source: Source, origin: str)
         splits=[split for part, _ in parts for split in part.splits],
         groups=[group for part, _ in parts for group in part.groups or ()] or None,
     )
-    return ImageSet(joined, ImageReader(root), [at for _, found in parts for at in found])
+    addresses = [at for _, found in parts for at in found]
+    if source.reads_labels and len(with_images) > 1 and not any(joined.labels):
+        label_of = _labels_of_archives(with_images, source, origin)
+        joined = replace(joined, labels=[label_of[at.file] for at in addresses])
+    return ImageSet(joined, ImageReader(root), addresses)
+
+
+def _labels_of_archives(archives: list[str], source: Source, origin: str) -> dict[str, str | None]:
+    """`cat.zip` stands for the folder `cat`, and a numbered shard for the folder that it is in."""
+    are_shards = any(re.search(r"\d", posixpath.basename(name)) for name in archives)
+    folder_of = {
+        name: posixpath.dirname(name) if are_shards else re.sub(r"(\.tar)?\.\w+$", "", name)
+        for name in archives
+    }
+    layout = Layout(Counter(folder_of.values()), source, origin)
+    return {
+        name: None if layout.doubt else layout.placements[folder].label
+        for name, folder in folder_of.items()
+    }
 
 
 def _read(root: Location, packed: dict[str, bytes], name: str) -> bytes:

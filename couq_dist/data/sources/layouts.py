@@ -4,6 +4,7 @@ import logging
 import posixpath
 import re
 import shlex
+import string
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -19,11 +20,24 @@ logger = logging.getLogger(__name__)
 
 # Beside other folders, the first kind needs confirming as a class. Alone, neither kind is one.
 _CONTAINERS = {"images", "image", "imgs", "img", "jpegimages", "data", "dataset", "annotations"}
-_CONTAINERS |= {"thumbnails", "thumbs", "groundtruth", "gt", "masks", "labels"}
+_CONTAINERS |= {
+    "thumbnails",
+    "thumbs",
+    "groundtruth",
+    "gt",
+    "masks",
+    "labels",
+    "pred",
+    "predictions",
+}
+_CONTAINERS |= {"labeled", "labelled", "annotated", "sorted"}
 _WRAPPERS = _CONTAINERS | {"photos", "pictures", "pics", "files", "frames", "all", "raw"}
 # With a number, these name a portion of a set. Other words, as in grade1, may name a class.
-_PORTIONS = {"part", "set", "subset", "split", "fold", "batch", "shard", "chunk", "run", "round"}
-_PORTIONS |= {"site", "scene", "session", "day", "week", "cam", "camera", "video", "clip", "seq"}
+_PORTIONS = {"part", "subset", "split", "fold", "batch", "shard", "chunk"}
+# These may, but not where each holds the same folders.
+_OCCASIONS = {"set", "site", "scene", "session", "run", "round", "day", "week", "cam", "camera"}
+_OCCASIONS |= {"video", "clip", "seq"}
+_DATE = re.compile(r"(19|20)\d\d[-_.]\d\d[-_.]\d\d")
 
 
 class Placement(NamedTuple):
@@ -132,15 +146,19 @@ class Layout:
 
     def _read_splits(self, top: _Folder, splits: dict[str, str]) -> None:
         wanted = self._source.splits
+        insides = {name: self._inside(top.folders[name]) for name in splits}
+        classes = {n for inside in insides.values() if inside.labelled[1:] for n in inside.folders}
         for name, split in splits.items():
-            folder = top.folders[name]
-            self.placements.update(dict.fromkeys(folder.paths(), Placement(None, split)))
+            self.placements.update(dict.fromkeys(top.folders[name].paths(), Placement(None, split)))
+            lone = self._lone(inside := insides[name])
+            if lone and _is_sorted(lone) and lone.name not in classes:  # train/PetImages/cat
+                inside = lone
             if not wanted or split in wanted:
-                self._read_classes(self._inside(folder), split)
+                self._read_classes(inside, split)
         strays = [folder for folder in top.labelled if folder.name not in splits]
         if not strays or wanted:
             return
-        are_sure = len(splits) > 1 and any(self._inside(top.folders[s]).folders for s in splits)
+        are_sure = len(splits) > 1 and any(inside.folders for inside in insides.values())
         sorted_strays = [stray for stray in strays if self._inside(stray).folders]
         if not are_sure or sorted_strays:
             stray, split = (sorted_strays or strays)[0].name, next(iter(splits))
@@ -213,17 +231,32 @@ def _class_of(folder: _Folder) -> str:
 
 def _is_container(folder: _Folder, parent: _Folder) -> bool:
     """By its name, by the splits or the classes in it, or as it sorts nearly all of the images."""
-    inner = folder.labelled
-    has_splits = any(split_in(split.name) and split.folders for split in inner)
     has_siblings = len(folder.folders.keys() & parent.folders.keys() - {folder.name}) > 1
-    is_sorted = (
-        len(inner) > 1
-        and not _are_numbered([*folder.folders])
-        and not all(map(split_in, folder.folders))
-    )
+    if _is_no_class_name(folder.name) or has_siblings or _holds_splits(folder):
+        return True
     is_nearly_all = len(parent.labelled) > 1 and folder.size >= 0.8 * parent.size
-    is_called_so = _less_splits(folder.name) in _CONTAINERS
-    return is_called_so or has_splits or has_siblings or (is_sorted and is_nearly_all)
+    return _is_sorted(folder) and (is_nearly_all or not _CONTAINERS.isdisjoint(words(folder.name)))
+
+
+def _is_no_class_name(name: str) -> bool:
+    """Such as `masks`, `train_images`, `images_001`, `batch2`, `test` or a date."""
+    rest = _less_splits(name)
+    stem = rest.rstrip(string.digits)
+    is_held_out = not rest and split_in(name) in ("validation", "test")  # A train is a class.
+    is_portion = (stem != rest and stem in _PORTIONS) or bool(_DATE.fullmatch(name))
+    return stem in _CONTAINERS or is_held_out or is_portion
+
+
+def _holds_splits(folder: _Folder) -> bool:
+    inner = folder.labelled
+    is_here = any(split_in(split.name) and split.folders for split in inner)
+    return is_here or (len(inner) == 1 and _holds_splits(inner[0]))
+
+
+def _is_sorted(folder: _Folder) -> bool:
+    """Whether it holds several folders that could be classes."""
+    names = [*folder.folders]
+    return len(folder.labelled) > 1 and not (_are_numbered(names) or all(map(split_in, names)))
 
 
 def _one_class_in_two_splits(top: _Folder) -> list[_Folder]:
@@ -260,7 +293,7 @@ def _are_numbered(names: list[str]) -> bool:
 
 def _are_portions(names: list[str]) -> bool:
     letters = [word for word in words(names[0]) if not word.isdecimal()]
-    return _are_numbered(names) and (not letters or letters[-1] in _PORTIONS)
+    return _are_numbered(names) and (not letters or letters[-1] in _PORTIONS | _OCCASIONS)
 
 
 def _confirmation(name: str) -> str:

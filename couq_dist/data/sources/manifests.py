@@ -21,6 +21,7 @@ from couq_dist.io.location import Location
 from couq_dist.io.sheets import read_sheet
 
 _SEVERAL_LABELS = re.compile(r"""\[["'].*\]|\[\d+(, \d+)+\]|\{".*\}""", re.DOTALL)
+_ONE_LABEL = re.compile(r"""\[(?:(["'])([^"'\\]*)\1|(\d*))\]""")  # or none, as a printed list
 _FEW_ROWS = 8
 _IS_SET = {"1": True, "1.0": True, "true": True, "0": False, "0.0": False, "false": False}
 
@@ -171,7 +172,10 @@ def label_reader(
 
 
 def _label(sheet: Sheet, column: int, row: SheetRow) -> str | None:
-    if _SEVERAL_LABELS.fullmatch(cell := row.cells[column]):
+    cell = row.cells[column]
+    if cell.startswith("[") and (listed := _ONE_LABEL.fullmatch(cell)):
+        return label_text(listed[2] or listed[3])
+    if _SEVERAL_LABELS.fullmatch(cell):
         raise UserError(f"{sheet.where(row.line)} has the labels {cell[:80]}. Give one, as text.")
     return label_text(unguarded(cell))
 

@@ -17,7 +17,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from couq_dist.data.images import Address, ImageReader, ImageSet
-from couq_dist.data.samples import SPLITS
+from couq_dist.data.samples import split_in
 from couq_dist.data.source import Source
 from couq_dist.data.sources import numbered
 from couq_dist.data.sources.parts import BLOCK_ROWS, Part, Rows
@@ -59,7 +59,6 @@ class ParquetPart(Part):
         partition = {key: None if value == _NULL_PARTITION else value for key, value in pairs}
         partition = {key: value for key, value in partition.items() if key not in schema.names}
         unpartitioned = "/".join([*(folder for folder in folders if "=" not in folder), base])
-        words = [word for word in re.split(r"[^a-z]+", unpartitioned.lower()) if word in SPLITS]
 
         metadata = schema.metadata or {}
         features = (
@@ -81,7 +80,7 @@ class ParquetPart(Part):
             data,
             partition,
             counted,
-            split=SPLITS[words[-1]] if words else None,
+            split=split_in(unpartitioned),
             index=[*(level for level in index if isinstance(level, str)), *counted],
             class_names={
                 name: kind["names"]
