@@ -7,9 +7,12 @@ import pandas as pd
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import couq_dist
 from couq_dist import OpenWorldClassifier, UserError
+from couq_dist.deploy.scan import comparison
 
 KNOWN = ["Forest", "Sea Lake", "Pasture"]
 
@@ -130,3 +133,12 @@ def test_a_model_of_too_few_samples_says_what_it_needs(blobs):
     classifier = OpenWorldClassifier().fit(*blobs(KNOWN, 3, seed=0))
     with pytest.raises(UserError, match=r"holds 9 independent samples.*couq add"):
         classifier.scan(blobs(KNOWN, 3, seed=1)[0])
+
+
+@pytest.mark.parametrize("count", [8, 40])
+def test_a_row_has_no_part_in_its_own_trend(count):
+    rng = np.random.default_rng(0)
+    points, targets = rng.normal(size=(count, 16)), rng.normal(size=count)
+    ridge = Ridge(comparison._TREND_RIDGE, fit_intercept=False)
+    expected = cross_val_predict(ridge, points, targets, cv=LeaveOneOut())
+    np.testing.assert_allclose(comparison._left_out_ridge(points, targets), expected)

@@ -20,6 +20,7 @@ _NEIGHBOURS = 10
 _NOVELTY_ALPHA, _EXCESS_ALPHA = 0.8, 0.9
 _NEARBY_WEIGHT, _EXCESS_WEIGHT = 0.4, 18.0  # beside a row's own novelty, in standard deviations
 _FOLDS = 10
+_TREND_WEIGHT, _TREND_RIDGE, _RANK_POWER = 15.0, 10.0, 4
 _ORDINARY = 0.75  # the share of a class, from its least novel on, by which it is counted
 _PRIOR_SAMPLES = 2  # at the mean odds, which steady those of a small class
 
@@ -68,17 +69,30 @@ class Comparison:
         nearby = to_host(graph.diffuse(like(self.points, own[:, None]), _NOVELTY_ALPHA))[:, 0]
         self.scale = own.std() + TINY
         self.novelty = own / self.scale + _NEARBY_WEIGHT * nearby / (nearby.std() + TINY)
-        self.scores = self.novelty + _EXCESS_WEIGHT * self._excess(graph, rng)
+        excess = self.in_batch - self.odds / (1 + self.odds)
+        self.scores = (
+            self.novelty
+            + _EXCESS_WEIGHT * self._around(excess, graph, rng)
+            + _TREND_WEIGHT * self._trend(excess)
+        )
 
-    def _excess(self, graph: Graph, rng: np.random.Generator) -> Floats:
+    def _around(self, excess: Floats, graph: Graph, rng: np.random.Generator) -> Floats:
         """The batch's share around each row, less the expected one.
 
         A row reads the column that leaves its own fold out, so that it never counts itself.
         """
         folds = rng.integers(_FOLDS, size=len(self.odds))
-        excess = self.in_batch - self.odds / (1 + self.odds)
         columns = like(self.points, excess[:, None] * (folds[:, None] != np.arange(_FOLDS)))
         return to_host(graph.diffuse(columns, _EXCESS_ALPHA))[np.arange(len(folds)), folds]
+
+    def _trend(self, excess: Floats) -> Floats:
+        """The novel rows' excess, as a linear function of the points that the other rows give.
+
+        It reaches a new class's outliers, whose nearest neighbours are known samples.
+        """
+        ranks = np.searchsorted(np.sort(self.novelty[: self._first]), self.novelty) / self._first
+        targets = like(self.points, excess * ranks**_RANK_POWER)
+        return to_host(_left_out_ridge(self.points, targets))
 
     @property
     def usual_odds(self) -> float:
@@ -108,6 +122,17 @@ class Comparison:
         return float(
             np.quantile(known, 1 - false_alarm_rate, weights=weights, method="inverted_cdf")
         )
+
+
+def _left_out_ridge(points: Array, targets: Array) -> Array:
+    """Each row's value under a ridge regression that is fitted to all the other rows."""
+    xp, (count, width) = array_namespace(points), points.shape
+    if count < width:  # fewer columns have the same inner products
+        points = xp.linalg.qr(points.T)[1].T
+    system = points.T @ points + _TREND_RIDGE * xp.eye(points.shape[1], dtype=points.dtype)
+    solved = points @ xp.linalg.inv(system)
+    leverages = xp.sum(solved * points, axis=1)
+    return (solved @ (targets @ points) - leverages * targets) / (1 - leverages)
 
 
 def _class_odds(labels: Ints, predicted: Ints, novelty: Floats) -> Floats:
