@@ -110,7 +110,8 @@ class Propagation(Learner):
         self._references: Array = None
 
     def learn_start(self, features: Array, labels: Ints) -> None:
-        self._learn(WeightedSamples(normalise(features), labels, np.ones(len(labels))))
+        self.memory.absorb_labelled(features, labels, self.head.space, self.rng)
+        self._solve()
 
     def learn_task(self, pool: Array, budget: int) -> Rounds:
         if budget and self.classes[0] < SKIP:
@@ -138,9 +139,11 @@ class Propagation(Learner):
         weights = pseudo_label(belief, unknown, known, self.classes, shares, settings.least_support)
         self.progress = known.progress(reading.new_odds, threshold=0.0)
         self.new_classes = np.setdiff1d(known.labels, [SKIP, *self.classes])
-        self._discount_shift(reading.unit, known.labels)
+        samples = WeightedSamples(reading.unit, known.labels, weights)
+        del reading, belief  # several copies of the pool
+        self._discount_shift(samples.features, known.labels)
         if len(rows := known.labelled_rows):
-            self._learn(WeightedSamples(reading.unit, known.labels, weights).rows(rows))
+            self._learn(samples.rows(rows))
 
     def _read(self, unit: Array) -> _Reading:
         settings, memory, first = self.settings, self.memory.samples, len(self.memory.labels)
@@ -159,11 +162,13 @@ class Propagation(Learner):
 
     def _ask(self, reading: _Reading, known: PoolLabels, budget: int) -> Rounds:
         settings, power = self.settings, self.settings.novelty_power
-        for share in spread(budget, math.ceil(budget / MOST_QUERIES)):
+        coverings = math.ceil(budget / MOST_QUERIES)
+        for share in spread(budget, coverings):
             covering = Covering(
                 reading.graph, reading.shortfall, reading.new_odds, power, known, share, self.rng
             )
-            for count in spread(share, settings.query_rounds):
+            # Each round spreads labels over the whole pool, so their number must not grow with it.
+            for count in spread(share, math.ceil(settings.query_rounds / coverings)):
                 if settings.query == _OWN_QUERY:
                     rows = covering.choose(count, self._doubt(reading, known))
                 else:

@@ -2,12 +2,9 @@
 
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, Self
 
-import numpy as np
 from pydantic import Field, model_validator
 
 from couq_dist.compute.backend import Array, Flags, Ints
-from couq_dist.compute.linear import normalise
-from couq_dist.compute.prototypes import WeightedSamples
 from couq_dist.methods.learner import Learner
 from couq_dist.methods.parts.heads import Head
 from couq_dist.methods.parts.kernel_head import CENTRES, RIDGE, KernelHead, Space
@@ -78,8 +75,7 @@ class ReplayLearner(Learner):
             self.head.train(*self.memory.joined(features, labels), self.rng)
             self.memory.add(features, labels, self.rng, held_out)
         elif len(labels):
-            samples = WeightedSamples(normalise(features), labels, np.ones(len(labels)))
-            self.memory.absorb(samples, self.head.space, self.rng)
+            self.memory.absorb_labelled(features, labels, self.head.space, self.rng)
             self.head.solve(self.memory.samples, self.rng)
 
     def replay_pool(self, pool: Array, known: PoolLabels) -> None:

@@ -1,5 +1,7 @@
 """A nearest-neighbour graph over the memory and a pool, and what it says of each pool row."""
 
+from functools import cached_property
+
 import numpy as np
 from array_api_compat import array_namespace
 from scipy.special import expit, logit
@@ -53,8 +55,11 @@ class PoolGraph:
 
     def smoothed(self, rows: Ints) -> Array:
         """These pool rows' points, blended with their surroundings."""
-        blended = self._graph.diffuse(self._points, _SMOOTHING_ALPHA, _SMOOTHING_STEPS)
-        return normalise(blended[self.exemplars + rows])
+        return normalise(self._blended[self.exemplars + rows])
+
+    @cached_property
+    def _blended(self) -> Array:
+        return self._graph.diffuse(self._points, _SMOOTHING_ALPHA, _SMOOTHING_STEPS)
 
     def reach(self, nodes: Ints, codes: Ints, masses: Floats, count: int) -> Array:
         """(pool, count): how much of the mass that each code has at `nodes` spreads to each row."""
