@@ -16,9 +16,10 @@ from couq_dist.compute.ridge import kernel
 from couq_dist.errors import UserError
 from couq_dist.methods.couq import Couq, CouqUnsupervised, IterativeLearner
 from couq_dist.methods.learner import Learner
+from couq_dist.methods.parts.detector import DISTANCE_WEIGHT
 from couq_dist.methods.parts.kernel_head import SHARPNESS, KernelHead, Space
 from couq_dist.methods.parts.perceptron import Perceptron
-from couq_dist.methods.propagation import DISTANCE_WEIGHT, Propagation
+from couq_dist.methods.propagation import Propagation
 
 Function = Callable[[Tensor], Tensor]
 
@@ -61,16 +62,20 @@ def _perceptron_outputs(head: Perceptron) -> Function:
     return outputs
 
 
-def _shortfall_and_distance(learner: Propagation) -> Function:
-    detector, embedded = learner.detector()
-    embed, outputs = _embedding(detector.space), _embedded_outputs(detector)
-    prototypes = torch.tensor(embedded)
+def _detector_novelty(learner: Propagation) -> Function:
+    detector, embed = learner.detector, _embedding(learner.head.space)
+    head, twin = _embedded_outputs(learner.head), _embedded_outputs(detector.twin)
+    prototypes = torch.tensor(detector.prototypes)
 
-    def novelty(features: Tensor) -> Tensor:
+    def by_total(features: Tensor) -> Tensor:
+        outputs = head(embed(features))
+        return 1 - outputs.amax(1) + detector.total_weight * (detector.usual_total - outputs.sum(1))
+
+    def by_distance(features: Tensor) -> Tensor:
         points = embed(features)
-        return 1 - outputs(points).amax(1) + DISTANCE_WEIGHT * (1 - (points @ prototypes.T).amax(1))
+        return 1 - twin(points).amax(1) + DISTANCE_WEIGHT * (1 - (points @ prototypes.T).amax(1))
 
-    return novelty
+    return by_total if learner.settings.novelty_score == "total" else by_distance
 
 
 def _least_reconstruction_error(learner: IterativeLearner) -> Function:
@@ -95,7 +100,7 @@ _HEADS: dict[type, Callable[[Any], Function]] = {
     Perceptron: _perceptron_outputs,
 }
 _NOVELTIES: dict[type[Learner], Callable[[Any], Function]] = {
-    Propagation: _shortfall_and_distance,
+    Propagation: _detector_novelty,
     Couq: _least_reconstruction_error,
     CouqUnsupervised: _least_reconstruction_error,
 }

@@ -1,10 +1,14 @@
 """Learners of format 1, which had no checksum, and did not list the values that were unset."""
 
+from dataclasses import replace
 from typing import Any
 
 from numpy.typing import NDArray
 
 from couq_dist.methods.learner import Learner
+from couq_dist.methods.parts.detector import Detector
+from couq_dist.methods.propagation import PropagationSettings
+from couq_dist.methods.registry import Method
 
 # A value is unset while the array beside it that has this name is empty.
 _SET_WITH = {
@@ -12,6 +16,15 @@ _SET_WITH = {
     "features": "labels",
     **dict.fromkeys(("mapper_centre", "mapper_weights", "centres"), "new_classes"),
 }
+
+
+def method_of_format_1(method: Method) -> Method:
+    """With the novelty that it had, so that a stored model flags the samples that it did."""
+    if not isinstance(method.settings, PropagationSettings):
+        return method
+    return replace(
+        method, settings=method.settings.model_copy(update={"novelty_score": "distance"})
+    )
 
 
 def from_format_1(arrays: dict[str, NDArray[Any]], learner: Learner) -> list[str]:
@@ -24,7 +37,7 @@ def from_format_1(arrays: dict[str, NDArray[Any]], learner: Learner) -> list[str
         if not base.__module__.startswith("couq_dist.")
         for name in vars(base).get("kept", ())
     }
-    unset = ["task_threshold", "detector_centres", "detector_coefficients"]
+    unset = ["task_threshold", *(f"detector.{name}" for name in Detector.kept)]
     if getattr(learner.settings, "score", None) == "fre":
         unset.append("models.whitener")
     for path, _, name in learner.slots():

@@ -4,7 +4,7 @@ COUQ judges each sample alone. A pool also shows where it is dense and the memor
 """
 
 import math
-from typing import Annotated, Any, NamedTuple, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
 from array_api_compat import array_namespace
@@ -12,11 +12,11 @@ from pydantic import AfterValidator, Field, model_validator
 
 from couq_dist.compute.backend import Array, Floats, Ints, blocks, to_host
 from couq_dist.compute.linear import normalise
-from couq_dist.compute.neighbours import nearest
 from couq_dist.compute.prototypes import WeightedSamples
 from couq_dist.errors import suggest
 from couq_dist.methods.learner import Learner
 from couq_dist.methods.parts.covering import MOST_QUERIES, Covering
+from couq_dist.methods.parts.detector import Detector, shortfall
 from couq_dist.methods.parts.discovery import discover, variance_within
 from couq_dist.methods.parts.grouping import unused_group_labels
 from couq_dist.methods.parts.kernel_head import CENTRES, WHITENING, KernelHead, Space
@@ -35,7 +35,6 @@ from couq_dist.methods.parts.scores import lead
 from couq_dist.methods.parts.settings import Settings
 from couq_dist.methods.parts.shift import Shift, measure_shift
 
-DISTANCE_WEIGHT = 0.25  # in `novelty`, beside the head's output
 _CENTRES_A_CLASS = 10
 _LEAST_DEVIATION = 0.01  # of the known samples' novelty, which may be all alike
 _KNOWN_ESCAPE = 0.75  # with no held-out exemplar, rows of this relative escape stand in for them
@@ -66,6 +65,7 @@ class PropagationSettings(Settings):
     old_share: float = Field(default=1.0, ge=0, le=1)
     least_support: float = Field(default=0.25, ge=0, le=1)
     new_classes: int | None = Field(default=None, ge=1)
+    novelty_score: Literal["total", "distance"] = "total"
 
     @model_validator(mode="after")
     def _keeps_something(self) -> Self:
@@ -80,22 +80,17 @@ class _Reading(NamedTuple):
     unit: Array
     graph: PoolGraph
     classifier: PoolClassifier
-    shortfall: Floats  # of the head's best output from 1
+    novelty: Floats  # of each row alone
     new_odds: Floats
-
-
-def _shortfall(outputs: Array) -> Floats:
-    return 1 - to_host(outputs.max(axis=1))
 
 
 class Propagation(Learner):
     settings_model = PropagationSettings
     settings: PropagationSettings
-    revision = 6
+    revision = 7
     detects = discovers = True
     most_folds = 20
-    kept = ("head", "new_classes", "detector_centres", "detector_coefficients")
-    unsaved = ("_references",)
+    kept = ("head", "new_classes", "detector")
     memory: PrototypeMemory
 
     def __init__(self, *arguments: Any) -> None:
@@ -105,9 +100,7 @@ class Propagation(Learner):
         centres = min(settings.centres, settings.buffer)
         self.head = KernelHead(Space(settings.whitening), centres, settings.ridge, _CENTRES_A_CLASS)
         self.new_classes = NO_ROWS
-        self.detector_centres: Array = None
-        self.detector_coefficients: Array = None
-        self._references: Array = None
+        self.detector = Detector(self.head, self.memory, self.seed)
 
     def learn_start(self, features: Array, labels: Ints) -> None:
         self.memory.absorb_labelled(features, labels, self.head.space, self.rng)
@@ -149,23 +142,23 @@ class Propagation(Learner):
         settings, memory, first = self.settings, self.memory.samples, len(self.memory.labels)
         points = self.head.space.embed(array_namespace(unit).concat([memory.features, unit]))
         graph = PoolGraph(points, first, settings.neighbours, settings.expansion)
-        outputs, detector = self.head.embedded_outputs(points[first:]), self._detector()
-        novelty = _shortfall(detector.embedded_outputs(points[first:]))
+        outputs, twin = self.head.embedded_outputs(points[first:]), self.detector.twin
+        gaps = shortfall(twin.embedded_outputs(points[first:]))
         if len(held_out := np.flatnonzero(self.memory.held_out)):
-            usual = _shortfall(detector.embedded_outputs(points[held_out]))
+            usual = shortfall(twin.embedded_outputs(points[held_out]))
         else:
-            usual = novelty[graph.relative_escape() > _KNOWN_ESCAPE]
-        odds = graph.new_odds((novelty - np.median(usual)) / max(usual.std(), _LEAST_DEVIATION))
+            usual = gaps[graph.relative_escape() > _KNOWN_ESCAPE]
+        odds = graph.new_odds((gaps - np.median(usual)) / max(usual.std(), _LEAST_DEVIATION))
         embedded, advice = memory._replace(features=points[:first]), settings.head_advice * outputs
         classifier = PoolClassifier(graph, embedded, points[first:], advice, odds)
-        return _Reading(unit, graph, classifier, _shortfall(outputs), odds)
+        return _Reading(unit, graph, classifier, self._novelty(points[first:], outputs), odds)
 
     def _ask(self, reading: _Reading, known: PoolLabels, budget: int) -> Rounds:
         settings, power = self.settings, self.settings.novelty_power
         coverings = math.ceil(budget / MOST_QUERIES)
         for share in spread(budget, coverings):
             covering = Covering(
-                reading.graph, reading.shortfall, reading.new_odds, power, known, share, self.rng
+                reading.graph, reading.novelty, reading.new_odds, power, known, share, self.rng
             )
             # Each round spreads labels over the whole pool, so their number must not grow with it.
             for count in spread(share, math.ceil(settings.query_rounds / coverings)):
@@ -214,7 +207,7 @@ class Propagation(Learner):
 
     def _solve(self) -> None:
         self.head.solve(self.memory.samples, self.rng)
-        self._solve_detector()
+        self.detector.solve()
 
     def predict(self, features: Array) -> Ints:
         return self.head.predict(features)
@@ -238,40 +231,25 @@ class Propagation(Learner):
             best.append(outputs.argmax(axis=1))
         return self.head.classes[np.concatenate(best)], np.concatenate(leads)
 
-    def detector(self) -> tuple[KernelHead, Array]:
-        """What `novelty` reads: a second head, and the embedded prototypes."""
-        head = self._detector()
-        if self._references is None:
-            self._references = self.head.space.embed(self.memory.prototypes.features)
-        return head, self._references
-
-    def _detector(self) -> KernelHead:
-        if self.detector_centres is None:  # format 1 did not save it
-            self._solve_detector()
-        head = KernelHead(self.head.space, self.head.centre_count)
-        head.centres, head.coefficients = self.detector_centres, self.detector_coefficients
-        return head
-
-    def _solve_detector(self) -> None:
-        """It has not seen the held-out exemplars, so they show how novel known samples look."""
-        head = KernelHead(self.head.space, self.head.centre_count)
-        head.solve(self.memory.prototypes, np.random.default_rng(self.seed))
-        self.detector_coefficients, self.detector_centres = head.coefficients, head.centres
-        self._references = None
-
     def novelty(self, features: Array) -> Floats:
-        """How far the detector's best output falls short of 1, and the distance to a prototype."""
-        return self._embedded_novelty(self.head.space.embed(normalise(features)))
+        # Not `self.judge`, which a subclass may build on this method.
+        return Propagation.judge(self, features)[2]
 
     def judge(self, features: Array) -> tuple[Ints, Array, Floats]:
         points = self.head.space.embed(normalise(features))
-        return self.head.classes, self.head.embedded_outputs(points), self._embedded_novelty(points)
+        outputs = self.head.embedded_outputs(points)
+        return self.head.classes, outputs, self._novelty(points, outputs)
 
-    def _embedded_novelty(self, points: Array) -> Floats:
-        detector, references = self.detector()
-        cosines, _ = nearest(points, references, 1)
-        best = detector.embedded_outputs(points).max(axis=1)
-        return to_host(1 - best + DISTANCE_WEIGHT * (1 - cosines[:, 0]))
+    def _novelty(self, points: Array, outputs: Array) -> Floats:
+        if self.settings.novelty_score == "distance":
+            return self.detector.by_distance(points)
+        return self.detector.by_total(outputs)
 
     def known_novelties(self) -> Floats:
-        return self.memory.score_held_out(self.novelty)
+        """By the twin, which has learnt less than the head: `by_total` makes them a little high."""
+
+        def by_twin(features: Array) -> Floats:
+            points = self.head.space.embed(normalise(features))
+            return self._novelty(points, self.detector.twin.embedded_outputs(points))
+
+        return self.memory.score_held_out(by_twin)

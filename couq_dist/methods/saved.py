@@ -15,7 +15,7 @@ from couq_dist.errors import UserError
 from couq_dist.io.formats import LEARNERS
 from couq_dist.io.keys import content_key, digest
 from couq_dist.methods.learner import Learner
-from couq_dist.methods.migration import from_format_1
+from couq_dist.methods.migration import from_format_1, method_of_format_1
 from couq_dist.methods.registry import Method, resolve
 
 Arrays = Mapping[str, NDArray[Any]]
@@ -86,6 +86,7 @@ def load_learner(
         raise DamagedState(f"{file} is damaged: it does not match its checksum.")
     takes_over = method is not None and method.name != header["method"]
     method = method or resolve(header["method"], header["settings"])
+    method = method_of_format_1(method) if version == 1 else method
     learner = method.build(header["seed"], backend, fitter)
     unset = from_format_1(arrays, learner) if version == 1 else header["unset"]
     for path, owner, name in learner.slots():

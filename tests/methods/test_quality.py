@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 import pytest
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 from couq_dist import Source, load_features
 from couq_dist.methods import resolve
@@ -110,3 +110,15 @@ def test_a_pool_of_only_new_classes_is_not_learnt_as_old_ones(shared_data):
     while learner.in_task:
         learner.tell(np.full(len(learner.ask()), SKIP))
     assert caught() > 0.85 * before > 0.5
+
+
+def test_the_total_output_finds_the_most_novel_samples_that_the_best_one_misses(shared_data):
+    features, labels = table(shared_data / "cifar100.vit_s16_dino.parquet")
+    start, test = np.split(np.random.default_rng(0).permutation(len(labels))[:6000], [2000])
+    start, areas = start[labels[start] < 15], {}
+    for score in ("total", "distance"):
+        learner = resolve("propagation", {"novelty_score": score}).build(seed=0)
+        learner.fit(features[start], labels[start])
+        novelty = learner.novelty(features[test])
+        areas[score] = roc_auc_score(labels[test] >= 15, novelty, max_fpr=0.05)
+    assert areas["total"] > areas["distance"] + 0.02

@@ -12,7 +12,7 @@ from couq_dist.methods.parts.pool_graph import PoolGraph
 MOST_QUERIES = 2000  # of one `Covering`, to bound the kernel among its candidates
 _CANDIDATES = 600
 _SHARPNESS = 3.5  # of that kernel
-_NOVELTY_SLOPE = 1.2  # a row's log weight, for each standard deviation of its novelty
+_NOVELTY_SLOPE = 2.5  # a row's log weight, for each standard deviation of its novelty
 _LEAST_WEIGHT = 1e-6
 _WEIGHT_WHEN_SURE = 0.05  # of a candidate whose class the answers so far have settled
 # Coverage prefers the middle of a crowd. This power of a row's own weight lets a rare class win.
