@@ -41,7 +41,7 @@ class HeldOut:
 
 
 def falls_text(fell: Sequence[Fall]) -> str:
-    return f"Fell: {', '.join(map(str, fell))}." if fell else "No class fell."
+    return f"Fell: {', '.join(map(str, fell))}." if fell else "No class fell by more than chance."
 
 
 def compare(before: Model, after: Model) -> HeldOut | None:

@@ -12,10 +12,12 @@ def deployed(shared_data):
     return Deployment(table(shared_data, "eurosat"), seed=7, per_class=150)
 
 
-def test_uneven_batches_of_known_classes_are_quiet(deployed):
+def test_uneven_batches_of_known_classes_are_quiet(shared_data):
     mixes = [*np.eye(9)[[2, 3, 6, 7]], *np.random.default_rng(0).dirichlet([0.5] * 9, 4)]
-    scans = [deployed.scan(deployed.draw(600, 0, shares)) for shares in mixes]
-    assert sum(found.verdict != "nothing_new" for found in scans) <= 1
+    # One model's batches share the gaps of its reference, and so alert together.
+    models = [Deployment(table(shared_data, "eurosat"), seed, per_class=150) for seed in (7, 8, 9)]
+    scans = [model.scan(model.draw(600, 0, shares)) for model in models for shares in mixes]
+    assert np.mean([found.verdict != "nothing_new" for found in scans]) <= 1 / 8
     assert 0.03 <= np.mean([found.is_novel for found in scans]) <= 0.07
 
 
