@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 import couq_dist
-from couq_dist.cli.fit import Labelled
+from couq_dist.cli.fit import LabelledSource
 from couq_dist.cli.options import DATA, Device, ModelDir, reading, shared
 from couq_dist.cli.predict import FalseAlarmRate
 from couq_dist.cli.versions import VersionNumber
@@ -28,7 +28,7 @@ _CONFUSIONS_SHOWN = 2
 @shared(DATA, without=("images",))
 def evaluate(
     context: typer.Context,
-    source: Labelled,
+    source: LabelledSource,
     model: ModelDir,
     version: VersionNumber = None,
     against: Annotated[

@@ -1,8 +1,18 @@
-"""The options that choose trials, for `couq results` and `couq report`."""
+"""The options that choose runs and trials, for `couq results` and `couq report`."""
 
 from typing import Annotated, Any
 
 import typer
+
+import couq_dist
+
+ThroughDashboard = Annotated[
+    str | None, typer.Option(metavar="URL", help="Read RUN through this dashboard.")
+]
+
+
+def fetched(runs: list[str], address: str | None) -> list[str]:
+    return [str(couq_dist.Cluster(address).fetch(run)) for run in runs] if address else runs
 
 
 def _only(kind: Any, what: str) -> Any:

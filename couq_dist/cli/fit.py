@@ -12,14 +12,14 @@ from couq_dist.cli.versions import Candidate, say_if_candidate
 if TYPE_CHECKING:
     from couq_dist.deploy.suspects import Suspect
 
-Labelled = Annotated[str, typer.Argument(help=f"Labelled samples. {SOURCE_KINDS}")]
+LabelledSource = Annotated[str, typer.Argument(help=f"Labelled samples. {SOURCE_KINDS}")]
 _SUSPECTS_SHOWN = 10
 
 
 @shared(DATA)
 def fit(
     context: typer.Context,
-    source: Labelled,
+    source: LabelledSource,
     model: ModelDir,
     method: Annotated[str, typer.Option(metavar="NAME", help="The learner.")] = "propagation",
     settings: Overrides = None,
@@ -51,7 +51,7 @@ def fit(
 @shared(DATA)
 def add(
     context: typer.Context,
-    source: Labelled,
+    source: LabelledSource,
     model: ModelDir,
     candidate: Candidate = False,
     device: Device = "auto",

@@ -1,15 +1,14 @@
 """`couq submit`, `jobs`, `follow` and `stop`: sweeps on a cluster, through its dashboard."""
 
-import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 import couq_dist
-from couq_dist.cli.options import Overrides, on_ctrl_c
+from couq_dist.cli.options import Overrides, on_ctrl_c, say
 
-Address = Annotated[
+DashboardUrl = Annotated[
     str, typer.Option(metavar="URL", envvar="RAY_API_SERVER_ADDRESS", help="The dashboard's URL.")
 ]
 JobName = Annotated[str, typer.Argument(help="A job's id, or a sweep's name for its latest job.")]
@@ -19,7 +18,7 @@ def submit(
     config: Annotated[
         Path, typer.Argument(help="The sweep's YAML file. Its paths are the cluster's.")
     ],
-    address: Address,
+    address: DashboardUrl,
     output: Annotated[
         str | None, typer.Option(metavar="DIR", help="A shared folder or a URI for the results.")
     ] = None,
@@ -39,12 +38,12 @@ def submit(
         config, output=output, overrides=overrides or (), job_id=job_id, runtime_env=runtime_env
     )
     print(job.id, flush=True)
-    print(f"Dashboard: {job.url}\nResults: {job.output}", file=sys.stderr)
+    say(f"Dashboard: {job.url}\nResults: {job.output}")
     if follow or job.status == "failed":
         _follow(cluster, job.id)
 
 
-def jobs(address: Address) -> None:
+def jobs(address: DashboardUrl) -> None:
     """List a cluster's sweeps."""
     from couq_dist.io.text import rows_text
 
@@ -55,16 +54,16 @@ def jobs(address: Address) -> None:
     print(rows_text(rows, ["id", "sweep", "status", "submitted", "output"]), end="")
 
 
-def follow(job: JobName, address: Address) -> None:
+def follow(job: JobName, address: DashboardUrl) -> None:
     """Show a sweep's progress and leaderboard until it ends."""
     cluster = couq_dist.Cluster(address)
     _follow(cluster, cluster.job(job).id)
 
 
-def stop(job: JobName, address: Address) -> None:
+def stop(job: JobName, address: DashboardUrl) -> None:
     """Stop a sweep. Submitting it again resumes it."""
     stopped = couq_dist.Cluster(address).stop(job)
-    print(f"Job {stopped.id} has {stopped.status}.", file=sys.stderr)
+    say(f"Job {stopped.id} has {stopped.status}.")
 
 
 def _follow(cluster: "couq_dist.Cluster", job_id: str) -> None:
@@ -73,5 +72,5 @@ def _follow(cluster: "couq_dist.Cluster", job_id: str) -> None:
             print(text, end="", flush=True)
     job = cluster.job(job_id)
     why = f" {job.detail}" if job.status == "failed" else ""
-    print(f"Job {job_id} has {job.status}.{why}", file=sys.stderr)
+    say(f"Job {job_id} has {job.status}.{why}")
     raise typer.Exit(0 if job.status == "succeeded" else 1)

@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 import couq_dist
-from couq_dist.cli.filters import FILTERS
+from couq_dist.cli.filters import FILTERS, ThroughDashboard, fetched
 from couq_dist.cli.options import given, shared
 
 
@@ -25,16 +25,11 @@ def report(
         ),
     ] = None,
     figure_format: Annotated[str, typer.Option(metavar="pdf|png|svg", help="For figures.")] = "pdf",
-    address: Annotated[
-        str | None, typer.Option(metavar="URL", help="Read RUN through this dashboard.")
-    ] = None,
+    address: ThroughDashboard = None,
 ) -> None:
     """Write a report on sweeps, also while they run, and print the page's path."""
-    if address:
-        runs = [str(couq_dist.Cluster(address).fetch(run)) for run in runs]
-    chosen = given(context, FILTERS)
-    print(
-        couq_dist.write_report(
-            runs, output, reference=reference, figure_format=figure_format, **chosen
-        )
+    runs, chosen = fetched(runs, address), given(context, FILTERS)
+    page = couq_dist.write_report(
+        runs, output, reference=reference, figure_format=figure_format, **chosen
     )
+    print(page)

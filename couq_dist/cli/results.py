@@ -7,8 +7,8 @@ from typing import Annotated, Any, Literal, cast
 import typer
 
 import couq_dist
-from couq_dist.cli.filters import FILTERS
-from couq_dist.cli.options import given, shared
+from couq_dist.cli.filters import FILTERS, ThroughDashboard, fetched
+from couq_dist.cli.options import given, say, shared
 from couq_dist.errors import UserError
 
 _TOO_WIDE = ("key", "asked", "class_accuracies", "confusions")  # for a terminal
@@ -33,9 +33,7 @@ def results(
         Literal["trial", "task", "iteration", "class"] | None,
         typer.Option(help="One row for each, with no averaging."),
     ] = None,
-    address: Annotated[
-        str | None, typer.Option(metavar="URL", help="Read RUN through this dashboard.")
-    ] = None,
+    address: ThroughDashboard = None,
 ) -> None:
     """Show the results of a sweep, also while it runs."""
     from couq_dist.io.csv import csv_text
@@ -51,9 +49,7 @@ def results(
     by = list(dict.fromkeys(name.strip() for names in group_by or [] for name in names.split(",")))
     level = cast(Level, "classes" if per == "class" else f"{per or 'trial'}s")
 
-    if address:
-        runs = [str(couq_dist.Cluster(address).fetch(run)) for run in runs]
-    manifest, found = couq_dist.Results(*runs, **chosen).snapshot([level])
+    manifest, found = couq_dist.Results(*fetched(runs, address), **chosen).snapshot([level])
     rows, columns = found[level], manifest.columns.schema(level).names
     remarks = notices(manifest, found["trials"], chosen)
 
@@ -61,7 +57,7 @@ def results(
         sys.stdout.write(leaderboard_text(rows, by or SETTING, remarks))
         return
     for remark in remarks:
-        print(printable(remark), file=sys.stderr)
+        say(printable(remark))
     if by:
         rows, columns = leaderboard(rows, by), leaderboard_columns(rows, by)
     if format == "json":

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 import couq_dist
-from couq_dist.cli.options import Overrides, RayAddress, on_ctrl_c
+from couq_dist.cli.options import Overrides, RayAddress, on_ctrl_c, say
 
 
 def sweep(
@@ -41,13 +41,11 @@ def sweep(
     rows = results.rows()
     print(results.text(), end="")
     place = shlex.quote(str(results.store.location))
-    print(f"Results are in {place}", file=sys.stderr)
+    say(f"Results are in {place}")
     if undone := [row for row in rows if row["status"] != "done"]:
-        print(
+        say(
             f"{len(undone)} of {len(rows)} trials did not finish, and the same command tries them "
-            f"again. `couq results {place} --format json` has each error. The first:",
-            undone[0]["error"] or "Its result is not in that folder.",
-            sep="\n",
-            file=sys.stderr,
+            f"again. `couq results {place} --format json` has each error. The first:"
         )
+        say(undone[0]["error"] or "Its result is not in that folder.")
         raise typer.Exit(1)

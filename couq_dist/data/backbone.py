@@ -4,6 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
+from couq_dist.data.decoding import FULL_RANGE
 from couq_dist.data.source import anchored
 from couq_dist.errors import UserError
 from couq_dist.io.keys import content_key
@@ -16,24 +17,35 @@ _PRECISIONS = {"cpu": ("float32", "bfloat16", "int8"), "cuda": ("float16", "bflo
 
 LOCAL_DIR = "local-dir:"
 HUB = "hf-hub:"
-_FULL_RANGE = 2**16 - 1
 
 
 class Backbone(BaseModel):
-    """A backbone as a config names it. A bare name stands for `{name: ...}`."""
+    """The frozen network that embeds images. A bare name stands for `Backbone(name=...)`.
+
+    Parameters
+    ----------
+    name : any that `timm.create_model` takes, or `swav_resnet50`.
+    weights : the path or URI of a checkpoint, in place of the published weights.
+    image_size : in place of the weights' own.
+    precision : `auto` is float32 on a CPU, and float16 on a GPU.
+    multi_block : append what three earlier blocks of a vision transformer saw: 4 times the width.
+    white_level : the value that is white in images of more than 8 bits; by default, measured.
+    label : its name in results.
+
+    Example
+    -------
+    >>> Backbone(name="vit_small_patch16_224.dino", multi_block=True).title
+    'vit_small_patch16_224.dino+blocks'
+    """
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     name: str
-    """Any name that `timm.create_model` takes, or `swav_resnet50`."""
     weights: str | None = None
-    """The path or URI of a checkpoint, in place of the published weights."""
     image_size: int | None = Field(default=None, ge=8, le=2048)
     precision: Precision = "auto"
     multi_block: bool = False
-    """Append what three earlier blocks of a vision transformer saw: four times the width."""
-    white_level: int | None = Field(default=None, ge=1, le=_FULL_RANGE)
-    """The value that is white in images of more than 8 bits. By default it is measured on them."""
+    white_level: int | None = Field(default=None, ge=1, le=FULL_RANGE)
     label: str | None = None
 
     @model_validator(mode="before")
@@ -99,7 +111,7 @@ class Recipe(BaseModel):
         """Equal for embeddings that may be compared, whatever their precision."""
         parts = [self.architecture, self.weights, self.transform.model_dump()]
         # An option joins the key only where it is used, so that stored embeddings keep theirs.
-        if self.backbone.white_level not in (None, _FULL_RANGE):
+        if self.backbone.white_level not in (None, FULL_RANGE):
             parts.append({"white_level": self.backbone.white_level})
         if self.backbone.multi_block:
             parts.append("multi_block")

@@ -55,23 +55,22 @@ def drop(file: Location) -> None:
         file.delete()
 
 
-def merge_small(shards: Mapping[Location, int]) -> None:
-    """Replace each run of small shards by one, which takes their place in the order.
+def merge_small(shards: Mapping[Location, int], spare: int = 0) -> None:
+    """Replace each run of small shards by one, if that saves more than `spare` files.
 
-    The merged shard is there before its parts go, so a reader that misses one need only look again.
+    The merged shard takes its parts' place in the order. It is there before they go, so a reader
+    that misses one need only look again.
     """
-    for run in _small_runs(shards):
+    runs = list(_small_runs(shards))
+    if sum(len(run) - 1 for run in runs) <= spare:
+        return
+    for run in runs:
         tables = {shard: table for shard in run if (table := read(shard)) is not None}
         if len(tables) > 1:
             merged = pa.concat_tables(tables.values()).combine_chunks()
             parquet.write_versioned(run[0].parent / shard_name(run[0].name), merged)
             for shard in tables:
                 shard.delete()
-
-
-def spare_shards(shards: Mapping[Location, int]) -> int:
-    """How many fewer shards there would be after merging."""
-    return sum(len(run) - 1 for run in _small_runs(shards))
 
 
 def _small_runs(shards: Mapping[Location, int]) -> Iterator[list[Location]]:

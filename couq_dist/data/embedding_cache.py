@@ -27,7 +27,7 @@ _MOST_HELD_BYTES = 2**30
 _SPARE_SHARDS = 32  # as many as may lie about unmerged
 _FRUITLESS_SEARCHES = 3
 
-Rows = NDArray[np.intp]
+Indices = NDArray[np.intp]
 Shard: TypeAlias = Location | pa.Table
 
 
@@ -116,9 +116,8 @@ class EmbeddingCache:
         """Merge small shards if that saves more than `spare` files, and the store allows it."""
         for folder in (self.embeddings, self.failures):
             shards = cache_files.shards_in(folder)
-            if cache_files.spare_shards(shards) > spare:
-                with suppress(StorageError):
-                    cache_files.merge_small(shards)
+            with suppress(StorageError):
+                cache_files.merge_small(shards, spare)
 
     def _write(self, parts: list[Embedded], or_hold: bool) -> None:
         name, table = cache_files.shard_name(), None
@@ -150,10 +149,10 @@ class ShardRows:
     cache: EmbeddingCache
     digests: NDArray[np.bytes_]
     shards: list[Shard]
-    shard_of: Rows
-    row_of: Rows
+    shard_of: Indices
+    row_of: Indices
 
-    def take(self, rows: Rows | slice) -> "ShardRows":
+    def take(self, rows: Indices | slice) -> "ShardRows":
         digests, shard_of, row_of = self.digests[rows], self.shard_of[rows], self.row_of[rows]
         return ShardRows(self.cache, digests, self.shards, shard_of, row_of)
 
@@ -175,8 +174,8 @@ class ShardRows:
         if reads <= 2 * len(np.unique(self.shard_of)) + len(blocks):
             yield from (self.take(block).gather(embed_again) for block in blocks)
             return
-        # Each block draws on many shards. Deal every shard's rows out to the blocks' own stretches
-        # of a temporary file, and then put each stretch in order.
+        # Each block draws on many shards. Copy every shard's rows to their blocks' parts of a
+        # temporary file, and then put each part in order.
         filled, order = np.arange(0, count, step), np.empty(count, dtype=np.intp)
         with needing_room(tempfile.gettempdir()), tempfile.TemporaryFile() as spill:
             for places, piece in self._pieces(embed_again):
@@ -191,7 +190,7 @@ class ShardRows:
                 stretch = np.frombuffer(spill.read(step * 4 * width), np.float32)
                 yield stretch.reshape(-1, width)[order[block]]
 
-    def _pieces(self, embed_again: Callable[[], None]) -> Iterator[tuple[Rows, Vectors]]:
+    def _pieces(self, embed_again: Callable[[], None]) -> Iterator[tuple[Indices, Vectors]]:
         """For each shard, ascending places in the order asked for, and their embeddings."""
         found, places, fruitless = self, np.arange(len(self.digests)), 0
         while fruitless < _FRUITLESS_SEARCHES:
@@ -216,6 +215,6 @@ class ShardRows:
         raise StorageError(f"What is written to {self.cache.embeddings} cannot be read back.")
 
 
-def _runs(rows: Rows, keys: Rows) -> list[Rows]:
+def _runs(rows: Indices, keys: Indices) -> list[Indices]:
     """`rows`, cut wherever their key changes."""
     return np.split(rows, np.flatnonzero(np.diff(keys[rows])) + 1) if len(rows) else []

@@ -13,7 +13,7 @@ from couq_dist.data.decoding import is_image
 from couq_dist.data.samples import split_in
 from couq_dist.errors import UserError
 from couq_dist.io import columns
-from couq_dist.io.csv import Sheet, SheetRow, unguarded
+from couq_dist.io.csv import Sheet, TextRow, unguarded
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +23,7 @@ _NUMBER = re.compile(r"0*([0-9]+)(\.0)?")
 _PADDED = re.compile("0[0-9]+")  # as a file's name may be, and a row's number is not
 _SAMPLED_ROWS = 500
 
-Parts = tuple[str, ...]
+PathParts = tuple[str, ...]
 
 
 def tidy_path(text: str) -> str:
@@ -44,7 +44,7 @@ class Matcher:
         """Whether a cell looks like an image's path, or could mean one of the names."""
         return bool(cell) and (is_image(cell) or self._count([cell]) > 0)
 
-    def column(self, sheet: Sheet, rows: Sequence[SheetRow], usual: Sequence[str]) -> int | None:
+    def column(self, sheet: Sheet, rows: Sequence[TextRow], usual: Sequence[str]) -> int | None:
         """The first column that mostly names them: those of file names first, then the `usual`."""
         sample = rows[:: len(rows) // _SAMPLED_ROWS + 1]
         found = (columns.find_column(sheet.header, [name]) for name in usual)
@@ -73,9 +73,9 @@ class Matcher:
     def resolve(
         self,
         sheet: Sheet,
-        rows: Sequence[SheetRow],
+        rows: Sequence[TextRow],
         column: int,
-        hints: Callable[[SheetRow], Iterable[str | None]] = lambda row: (),
+        hints: Callable[[TextRow], Iterable[str | None]] = lambda row: (),
     ) -> list[str | None]:
         """Each row's name, or None. `hints` are folders or splits, to choose among namesakes.
 
@@ -150,7 +150,7 @@ class Matcher:
                 shared[name] = depth
         return _best(shared, cell)
 
-    def _namesakes(self, cell: str) -> Iterator[tuple[str, Parts, Parts]]:
+    def _namesakes(self, cell: str) -> Iterator[tuple[str, PathParts, PathParts]]:
         """Names with the cell's stem, each with the parts of the cell's path and of its own."""
         for form in _forms(cell):
             *folders, stem = _parts(form)
@@ -172,9 +172,9 @@ class Matcher:
         return set(self._names)
 
     @cached_property
-    def _by_stem(self) -> dict[str, dict[Parts, list[str]]]:
+    def _by_stem(self) -> dict[str, dict[PathParts, list[str]]]:
         """Within a stem, by the last folder too: a thousand classes may each have a 1.jpg."""
-        index: dict[str, dict[Parts, list[str]]] = defaultdict(lambda: defaultdict(list))
+        index: dict[str, dict[PathParts, list[str]]] = defaultdict(lambda: defaultdict(list))
         for name in self._names:
             parts = _parts(name)
             index[parts[-1]][parts[-2:]].append(name)
@@ -191,7 +191,7 @@ def _forms(cell: str) -> list[str]:
     return list(dict.fromkeys([_form(cell), _form(link)]))
 
 
-def _parts(path: str) -> Parts:
+def _parts(path: str) -> PathParts:
     form = _form(path)
     *folders, stem = (posixpath.splitext(form)[0] if is_image(form) else form).split("/")
     number = _NUMBER.fullmatch(stem)  # Spreadsheets turn 007 into 7, and pandas 7 into 7.0.

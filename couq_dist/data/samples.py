@@ -123,22 +123,19 @@ class Samples:
         if rows == range(len(self)):
             return self
         ids = self.ids
-        return Samples(
-            self.origin,
-            ids.take(rows) if isinstance(ids, PackedIds) else [ids[row] for row in rows],
-            [self.labels[row] for row in rows],
-            [self.splits[row] for row in rows],
-            self.groups and [self.groups[row] for row in rows],
-            self.declared,
-            self.why_unlabelled,
+        return replace(
+            self,
+            ids=ids.take(rows) if isinstance(ids, PackedIds) else [ids[row] for row in rows],
+            labels=[self.labels[row] for row in rows],
+            splits=[self.splits[row] for row in rows],
+            groups=self.groups and [self.groups[row] for row in rows],
         )
 
     def named(self, source: Source) -> "Samples":
         """The same rows under the rules for class names. Labels that are not wanted are dropped."""
         if not source.reads_labels:
             return replace(self, labels=[None] * len(self))
-        chosen = filter(None, map(label_text, (*source.literal_labels, *(source.classes or ()))))
-        known = {*self.declared, *chosen}
+        known = {*self.declared, *source.confirmed_classes}
         if source.classes:  # What they leave out needs no ruling.
             known |= set(filter(looks_like_no_label, filter(None, set(self.labels))))
         labels = self.labels

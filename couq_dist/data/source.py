@@ -7,6 +7,7 @@ from typing import Any, ClassVar, Literal, Self, get_args
 
 from pydantic import BaseModel, ConfigDict, PositiveInt, model_validator
 
+from couq_dist.data.names import label_text
 from couq_dist.io.location import Place
 
 Builtin = Literal[
@@ -89,6 +90,11 @@ class Source(BaseModel):
         return _Addition.model_validate(
             fields | {"literal_labels": (*self.literal_labels, *classes)}
         )
+
+    @property
+    def confirmed_classes(self) -> set[str]:
+        """The names that the user has said are classes."""
+        return set(filter(None, map(label_text, (*self.literal_labels, *(self.classes or ())))))
 
     @property
     def origin(self) -> str:

@@ -36,9 +36,9 @@ def measure_white_level(images: ImageSet, memo: DigestMemo) -> int | None:
         read = ((name, f) for name, f in zip(names, found, strict=True) if isinstance(f, bytes))
         return [(peak, name) for name, packed in read for peak in json.loads(packed)]
 
-    if not peaks(_PROBED):
+    if not (found := peaks(_PROBED)):
         return None
-    found = peaks(_PROBED) + peaks(_MEASURED)
+    found += peaks(_MEASURED)
     highest, name = max(found)
     level = next(level for level in LEVELS if highest <= level)
     usual = statistics.median_high(peak for peak, _ in found)

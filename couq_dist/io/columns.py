@@ -24,6 +24,8 @@ LIKELY_EMBEDDING = (*EMBEDDING, "img_emb", "emb", "embs", "feat", "feats", "imag
 SPLIT = ("split",)
 LIKELY_SPLIT = ("subset", "set", "data_set", "partition", "phase", "stage", "usage", "fold")
 
+NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?$")  # with either decimal mark
+
 
 def plain(name: str) -> str:
     """A header without its case, spaces and punctuation: `File Name` is `file_name`."""

@@ -19,12 +19,12 @@ from couq_dist.io.kinds import other_kind
 _DELIMITERS = ",;\t|"
 _SPACES = " "
 _TITLE_LINES = 30  # how far down the header may be
-FORMULA_MARKS = ("=", "+", "-", "@")
-NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
+_FORMULA_MARKS = ("=", "+", "-", "@")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 _FILE_THEN_REST = re.compile(r"(.*?\.[A-Za-z]\w{1,3}|\S+)\s+(.*)")
 
 
-class SheetRow(NamedTuple):
+class TextRow(NamedTuple):
     line: int
     cells: list[str]
 
@@ -35,7 +35,7 @@ class Sheet:
 
     place: str
     header: list[str]
-    rows: Callable[[], Iterator[SheetRow]]
+    rows: Callable[[], Iterator[TextRow]]
     has_header: bool = True
     """If not, the columns are called 1, 2, …"""
     unit: str = "line"
@@ -134,7 +134,7 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 def _rows(
     content: bytes, place: str, mark: str, start: int, header: list[str]
-) -> Iterator[SheetRow]:
+) -> Iterator[TextRow]:
     for line, cells in _records(content, place, mark, start):
         if not cells or cells == header:  # files joined end to end repeat their header
             continue
@@ -143,13 +143,13 @@ def _rows(
                 f"{place}, line {line} has {len(cells)} values under {len(header)} headers. "
                 f"Put a value that holds {mark!r} in double quotes."
             )
-        yield SheetRow(line, cells + [""] * (len(header) - len(cells)))
+        yield TextRow(line, cells + [""] * (len(header) - len(cells)))
 
 
-def _records(content: bytes, place: str, mark: str, start: int) -> Iterator[SheetRow]:
+def _records(content: bytes, place: str, mark: str, start: int) -> Iterator[TextRow]:
     lines = itertools.islice(_lines(content, place), start, None)
     if mark == _SPACES:
-        yield from (SheetRow(n, _cells(text, mark)) for n, text in enumerate(lines, start + 1))
+        yield from (TextRow(n, _cells(text, mark)) for n, text in enumerate(lines, start + 1))
         return
     # A strict reader finds an unclosed quote, but also refuses a space after a closing one.
     spaced_quote = re.compile(f'" +(?=[{mark}\\r\\n]|$)')
@@ -158,7 +158,7 @@ def _records(content: bytes, place: str, mark: str, start: int) -> Iterator[Shee
     line = start + 1
     try:
         for cells in reader:
-            yield SheetRow(line, _trimmed(cells))
+            yield TextRow(line, _trimmed(cells))
             line = start + reader.line_num + 1
     except csv.Error as error:
         raise UserError(f"{place}, line {line}: {error}. Check its double quotes.") from None
@@ -166,14 +166,14 @@ def _records(content: bytes, place: str, mark: str, start: int) -> Iterator[Shee
 
 def spreadsheet_text(value: object) -> object:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    if not isinstance(value, str) or NEGATIVE_NUMBER.fullmatch(value):
+    if not isinstance(value, str) or _NEGATIVE_NUMBER.fullmatch(value):
         return value
-    return f"'{value}" if value.lstrip().startswith(FORMULA_MARKS) else value
+    return f"'{value}" if value.lstrip().startswith(_FORMULA_MARKS) else value
 
 
 def unguarded(cell: str) -> str:
     """The cell without the apostrophe that keeps a spreadsheet from running it."""
-    return cell[1:] if cell[:1] == "'" and cell[1:].lstrip().startswith(FORMULA_MARKS) else cell
+    return cell[1:] if cell[:1] == "'" and cell[1:].lstrip().startswith(_FORMULA_MARKS) else cell
 
 
 def csv_text(rows: Iterable[Mapping[str, object]], columns: Sequence[str]) -> str:

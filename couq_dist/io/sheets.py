@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 from couq_dist.errors import UserError
 from couq_dist.io import files, parquet
 from couq_dist.io.columns import EMBEDDING, IMAGE, find_column
-from couq_dist.io.csv import Sheet, SheetRow, read_csv
+from couq_dist.io.csv import Sheet, TextRow, read_csv
 from couq_dist.io.kinds import other_kind
 
 _JSON = (".json", ".jsonl", ".ndjson", ".manifest")
@@ -105,10 +105,10 @@ def _records(content: Any) -> Any:
     return records
 
 
-def _rows(records: list[dict[str, Any]], header: list[str]) -> Iterator[SheetRow]:
+def _rows(records: list[dict[str, Any]], header: list[str]) -> Iterator[TextRow]:
     for number, record in enumerate(records, 1):
         if any(cells := [_text(record.get(name)) for name in header]):
-            yield SheetRow(number, cells)
+            yield TextRow(number, cells)
 
 
 def _text(value: Any) -> str:

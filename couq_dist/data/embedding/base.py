@@ -7,7 +7,7 @@ import numpy as np
 from torch import Tensor
 
 from couq_dist.data.backbone import Recipe
-from couq_dist.data.embedding.pixels import Cropper, Outcome
+from couq_dist.data.embedding.pixels import Cropper, Decoded
 from couq_dist.data.embedding_cache import Embedded
 from couq_dist.data.images import Encoded
 from couq_dist.errors import UserError
@@ -22,7 +22,7 @@ class Embedder(ABC):
         self._cropper = Cropper(recipe.transform, exact, recipe.backbone.white_level)
 
     @abstractmethod
-    def _run(self, images: Sequence[Encoded]) -> tuple[list[Outcome], Tensor]:
+    def _run(self, images: Sequence[Encoded]) -> tuple[list[Decoded], Tensor]:
         """Each image's outcome, and a row for each that may be followed by rows of padding."""
 
     @abstractmethod

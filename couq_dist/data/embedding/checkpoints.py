@@ -18,7 +18,7 @@ from couq_dist.io.kinds import other_kind
 from couq_dist.io.location import Location
 
 State = dict[str, torch.Tensor]
-Names = tuple[str, ...]  # the keys and prefixes that lead to a part of a checkpoint
+KeyPath = tuple[str, ...]  # the keys and prefixes that lead to a part of a checkpoint
 
 _EVALUATED = (
     *("state_dict_ema", "model_ema", "teacher", "encoder_q", "base_encoder"),
@@ -71,7 +71,7 @@ def load_into(model: nn.Module, checkpoint: Any, origin: str) -> None:
     # timm's own conversion of a family's other layouts, which also resizes position embeddings
     convert = getattr(sys.modules[type(model).__module__], "checkpoint_filter_fn", None)
     own, fewest = model.state_dict(), len(list(model.parameters())) // 2
-    fitting: dict[Names, State] = {}
+    fitting: dict[KeyPath, State] = {}
     misfits: list[list[str]] = []
     for names, state in _parts(checkpoint, fewest):
         try:
@@ -92,7 +92,7 @@ def load_into(model: nn.Module, checkpoint: Any, origin: str) -> None:
     model.load_state_dict(_preferred(fitting, origin), strict=False)
 
 
-def _parts(node: Any, fewest: int, names: Names = ()) -> Iterator[tuple[Names, State]]:
+def _parts(node: Any, fewest: int, names: KeyPath = ()) -> Iterator[tuple[KeyPath, State]]:
     """The tensors under each nested key and each dotted prefix that has `fewest` or more."""
     if not isinstance(node, Mapping):
         return
@@ -120,7 +120,7 @@ def _faults(state: State, own: State) -> list[str]:
     return faults
 
 
-def _preferred(fitting: dict[Names, State], origin: str) -> State:
+def _preferred(fitting: dict[KeyPath, State], origin: str) -> State:
     """Self-supervised training and weight averaging save two networks, and evaluate one."""
     for name in _EVALUATED:
         fitting = {names: state for names, state in fitting.items() if name in names} or fitting

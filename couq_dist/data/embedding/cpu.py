@@ -11,7 +11,7 @@ from couq_dist.data.backbone import Recipe
 from couq_dist.data.embedding.base import Embedder
 from couq_dist.data.embedding.cpu_layers import tune_for_cpu
 from couq_dist.data.embedding.network import build_network
-from couq_dist.data.embedding.pixels import Outcome
+from couq_dist.data.embedding.pixels import Decoded
 from couq_dist.data.images import Encoded
 
 
@@ -28,13 +28,13 @@ class CpuEmbedder(Embedder):
         self._pool.shutdown(cancel_futures=True)
         torch.set_num_threads(self._callers_threads)
 
-    def _run(self, images: Sequence[Encoded]) -> tuple[list[Outcome], Tensor]:
+    def _run(self, images: Sequence[Encoded]) -> tuple[list[Decoded], Tensor]:
         batches = [images[at : at + self._batch] for at in range(0, len(images), self._batch)]
         outcomes, vectors = zip(*self._pool.map(self._run_batch, batches), strict=True)
         return [outcome for batch in outcomes for outcome in batch], torch.cat(vectors)
 
     @torch.inference_mode()
-    def _run_batch(self, images: Sequence[Encoded]) -> tuple[list[Outcome], Tensor]:
+    def _run_batch(self, images: Sequence[Encoded]) -> tuple[list[Decoded], Tensor]:
         crops = np.zeros((self._batch, *self._cropper.shape), dtype=np.uint8)
         outcomes = self._cropper.fill(crops, images)
         return outcomes, self._network(torch.from_numpy(crops)).clone()

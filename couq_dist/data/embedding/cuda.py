@@ -9,7 +9,7 @@ from couq_dist.data.backbone import Recipe
 from couq_dist.data.embedding.base import Embedder
 from couq_dist.data.embedding.decoders import Decoders
 from couq_dist.data.embedding.network import build_network
-from couq_dist.data.embedding.pixels import Outcome
+from couq_dist.data.embedding.pixels import Decoded
 from couq_dist.data.images import Encoded
 from couq_dist.errors import UserError
 
@@ -34,7 +34,7 @@ class CudaEmbedder(Embedder):
         torch.cuda.empty_cache()
 
     @torch.inference_mode()
-    def _run(self, images: Sequence[Encoded]) -> tuple[list[Outcome], Tensor]:
+    def _run(self, images: Sequence[Encoded]) -> tuple[list[Decoded], Tensor]:
         outcomes, vectors = [], []
         for decoded, crops in self._decoders.batches(images):
             # Waits for the copy alone, which frees the batch's memory while the model runs on.

@@ -14,13 +14,13 @@ import torch
 from numpy.typing import NDArray
 
 from couq_dist.data.embedding.allocator import keep_freed_memory
-from couq_dist.data.embedding.pixels import Cropper, Outcome
+from couq_dist.data.embedding.pixels import Cropper, Decoded
 from couq_dist.data.images import Encoded
 
 _BATCHES_AHEAD = 4
 _IMAGES_A_TASK = 32
 
-_workplace: tuple[Cropper, NDArray[np.uint8]]  # a decoder's own
+_decoder_state: tuple[Cropper, NDArray[np.uint8]]  # a decoder's own
 
 
 class Decoders:
@@ -31,17 +31,17 @@ class Decoders:
         # Anonymous memory, unlike /dev/shm, is not limited to 64 MB in a container.
         self.ring = np.frombuffer(mmap.mmap(-1, int(np.prod(shape))), np.uint8).reshape(shape)
         fork = multiprocessing.get_context("fork")
-        self._pool = ProcessPoolExecutor(processes, fork, _settle, (cropper, self.ring))
+        self._pool = ProcessPoolExecutor(processes, fork, _start_decoder, (cropper, self.ring))
         self._pool.submit(os.getpid).result()  # forks now, before the ring is pinned
 
     def close(self) -> None:
         self._pool.shutdown(cancel_futures=True)
 
-    def batches(self, images: Sequence[Encoded]) -> Iterator[tuple[list[Outcome], torch.Tensor]]:
+    def batches(self, images: Sequence[Encoded]) -> Iterator[tuple[list[Decoded], torch.Tensor]]:
         """Full batches of crops, in order. Each is overwritten once the next is asked for."""
         slots, batch = self.ring.shape[:2]
         count = -(-len(images) // batch)
-        ahead: deque[list[Future[list[Outcome]]]] = deque()
+        ahead: deque[list[Future[list[Decoded]]]] = deque()
         try:
             for number in range(count):
                 for later in range(number + len(ahead), min(number + slots, count)):
@@ -54,16 +54,16 @@ class Decoders:
         finally:  # After an error, no task may still write into the next call's batches.
             wait([task for tasks in ahead for task in tasks])
 
-    def _start(self, slot: int, images: Sequence[Encoded]) -> list[Future[list[Outcome]]]:
+    def _start(self, slot: int, images: Sequence[Encoded]) -> list[Future[list[Decoded]]]:
         return [
             self._pool.submit(_decode, slot, start, images[start : start + _IMAGES_A_TASK])
             for start in range(0, len(images), _IMAGES_A_TASK)
         ]
 
 
-def _settle(cropper: Cropper, ring: NDArray[np.uint8]) -> None:
-    global _workplace
-    _workplace = cropper, ring
+def _start_decoder(cropper: Cropper, ring: NDArray[np.uint8]) -> None:
+    global _decoder_state
+    _decoder_state = cropper, ring
     torch.set_num_threads(1)
     keep_freed_memory()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
@@ -76,6 +76,6 @@ def _end_with_parent() -> None:
         os._exit(1)
 
 
-def _decode(slot: int, start: int, images: Sequence[Encoded]) -> list[Outcome]:
-    cropper, ring = _workplace
+def _decode(slot: int, start: int, images: Sequence[Encoded]) -> list[Decoded]:
+    cropper, ring = _decoder_state
     return cropper.fill(ring[slot, start:], images)

@@ -26,7 +26,7 @@ _PIXELS_TO_SPARE = 4  # along each side, for the resize to average
 Picture = bytes | Image.Image | NDArray[Any]
 
 
-class Outcome(NamedTuple):
+class Decoded(NamedTuple):
     digest: bytes
     problem: str | None
 
@@ -52,7 +52,7 @@ class Cropper:
         resized_side = round(max(self.shape[:2]) / transform.crop_pct)
         self._least_side = None if exact else _PIXELS_TO_SPARE * resized_side
 
-    def fill(self, crops: NDArray[np.uint8], images: Sequence[Encoded]) -> list[Outcome]:
+    def fill(self, crops: NDArray[np.uint8], images: Sequence[Encoded]) -> list[Decoded]:
         """Write each readable image into its row of `crops`, which is (n, *shape)."""
         outcomes = []
         for crop, (name, content) in zip(crops, images, strict=False):
@@ -62,7 +62,7 @@ class Cropper:
                 self.write(crop, data, name)
             except UnreadableImage as error:
                 problem = str(error)
-            outcomes.append(Outcome(digest(data), problem))
+            outcomes.append(Decoded(digest(data), problem))
         return outcomes
 
     def write(self, crop: NDArray[np.uint8], picture: Picture, name: str) -> None:

@@ -31,7 +31,7 @@ _CIFAR100 = Download("CIFAR100", 170e6)
 def open_builtin(source: Source, store: Location) -> ImageSet | Table:
     """Those that come as arrays are turned into Parquet in the store, where workers reach them."""
     root = Location.of(source.path or cache_folder() / "downloads")
-    if source.path and not root.exists():  # A slip of the pen must not start a long download.
+    if source.path and not root.exists():  # A mistyped path must not start a long download.
         raise UserError(
             f"There is no folder at {root}. Check `path`, or make it to download there."
         )
@@ -153,7 +153,7 @@ def _class_folders(root: Location, label_of: Mapping[str, str]) -> ImageSet:
         for folder, label in label_of.items()
         if (root / folder).is_folder()
         for name in files.walk(root, folder)
-        if files.suffix(name) in decoding.SUFFIXES
+        if decoding.is_image(name)
     }
     return image_files(root, [*labels], [*labels.values()], [None] * len(labels))
 

@@ -15,7 +15,7 @@ from couq_dist.data.samples import Samples, split_in
 from couq_dist.data.source import Source
 from couq_dist.data.sources import label_files
 from couq_dist.data.sources.layouts import Layout
-from couq_dist.data.sources.manifests import ManifestRow
+from couq_dist.data.sources.manifests import ManifestRow, samples_of
 from couq_dist.errors import UserError
 from couq_dist.io import files
 from couq_dist.io.archives import Archive, is_archive
@@ -130,11 +130,4 @@ def describe(
         if layout.notice:
             logger.warning(layout.notice)
     ordered = [rows[name] for name in sorted(rows)]
-    return Samples(
-        origin,
-        [row.file for row in ordered],
-        [row.label for row in ordered],
-        [row.split for row in ordered],
-        [row.group for row in ordered] if source.group_column else None,
-        why_unlabelled=beside.why_unlabelled or layout.why_unlabelled,
-    )
+    return samples_of(ordered, source, origin, beside.why_unlabelled or layout.why_unlabelled)

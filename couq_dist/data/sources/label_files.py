@@ -69,8 +69,7 @@ class LabelsBeside:
         self._origin, self._rows, self._read, self._source = origin, rows, read, source
         self._folder_label = {name: row.label for name, row in rows.items()}
         self._classes = set(filter(None, self._folder_label.values()))
-        confirmed = (*source.literal_labels, *(source.classes or ()))
-        self._are_folders_confirmed = not self._classes.isdisjoint(confirmed)
+        self._are_folders_confirmed = not self._classes.isdisjoint(source.confirmed_classes)
         self._labelled_by: dict[str, str] = {}
         self._matchers: dict[str, Matcher] = {}
         self._has_named_columns = False
@@ -168,7 +167,9 @@ class LabelsBeside:
             if _is_legend(sheet, len(self._below(folder))):
                 return None
             listed, is_labelled = read_manifest(sheet, self._source, self._matchers[folder])
-            rows = [row._replace(file=_joined(folder, row.file)) for row in listed]
+            rows = [
+                row._replace(id=(file := _joined(folder, row.file)), file=file) for row in listed
+            ]
             if rows and self._folder_label.keys().isdisjoint(row.file for row in rows):
                 raise UserError(f"{place} has no column with the paths of the images beside it.")
             return sheet, rows, is_labelled
@@ -244,7 +245,7 @@ class LabelsBeside:
         self._pass_over(found)
 
     def _pass_over(self, reason: str) -> None:
-        if not self.why_unlabelled:  # Its likes may be a thousand.
+        if not self.why_unlabelled:  # There may be a thousand such files.
             self.why_unlabelled = reason
             logger.warning(f"{self._origin}: {reason}")
 

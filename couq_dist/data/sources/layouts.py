@@ -75,7 +75,7 @@ class Layout:
 
     def __init__(self, folders: Mapping[str, int], source: Source, origin: str) -> None:
         self._source, self._origin = source, origin
-        self._confirmed = {label_text(n) for n in (*source.literal_labels, *(source.classes or ()))}
+        self._confirmed = source.confirmed_classes
         self.placements: dict[str, Placement] = {}
         self.doubt = self.notice = self.why_unlabelled = ""
         top = _Folder("", "")
@@ -231,7 +231,7 @@ def _class_of(folder: _Folder) -> str:
 
 def _is_container(folder: _Folder, parent: _Folder) -> bool:
     """By its name, by the splits or the classes in it, or as it sorts nearly all of the images."""
-    has_siblings = len(folder.folders.keys() & parent.folders.keys() - {folder.name}) > 1
+    has_siblings = sum(n in parent.folders and n != folder.name for n in folder.folders) > 1
     if _is_no_class_name(folder.name) or has_siblings or _holds_splits(folder):
         return True
     is_nearly_all = len(parent.labelled) > 1 and folder.size >= 0.8 * parent.size

@@ -16,7 +16,7 @@ from couq_dist.data.samples import Samples, are_splits, split_in, split_named
 from couq_dist.data.source import Source
 from couq_dist.errors import UserError
 from couq_dist.io import columns, files
-from couq_dist.io.csv import Sheet, SheetRow, unguarded
+from couq_dist.io.csv import Sheet, TextRow, unguarded
 from couq_dist.io.location import Location
 from couq_dist.io.sheets import read_sheet
 
@@ -34,10 +34,12 @@ class ManifestRow(NamedTuple):
     group: str | None
 
 
-class Manifest(NamedTuple):
-    rows: list[ManifestRow]
-    """Each image once."""
-    is_labelled: bool
+def samples_of(
+    rows: Sequence[ManifestRow], source: Source, origin: str, why_unlabelled: str
+) -> Samples:
+    labels, splits = [row.label for row in rows], [row.split for row in rows]
+    groups = [row.group for row in rows] if source.group_column else None
+    return Samples(origin, [row.id for row in rows], labels, splits, groups, (), why_unlabelled)
 
 
 def matcher_below(folder: Location) -> Matcher:
@@ -80,18 +82,13 @@ def open_manifest(sheet: Sheet, folder: Location, source: Source, matcher: Match
     """Relative paths are taken from the manifest's own `folder`."""
     rows, is_labelled = read_manifest(sheet, source, matcher)
     listed = ", ".join(sheet.header[:20])
-    samples = Samples(
-        sheet.place,
-        [row.id for row in rows],
-        [row.label for row in rows],
-        [row.split for row in rows],
-        [row.group for row in rows] if source.group_column else None,
-        why_unlabelled="" if is_labelled else f"Set `label_column`; the columns are {listed}.",
-    )
+    why = "" if is_labelled else f"Set `label_column`; the columns are {listed}."
+    samples = samples_of(rows, source, sheet.place, why)
     return ImageSet(samples, ImageReader(folder), [Address(row.file) for row in rows])
 
 
-def read_manifest(sheet: Sheet, source: Source, matcher: Matcher) -> Manifest:
+def read_manifest(sheet: Sheet, source: Source, matcher: Matcher) -> tuple[list[ManifestRow], bool]:
+    """Each image once, and whether the sheet has labels."""
     rows = list(sheet.rows())
     if not sheet.header:
         raise UserError(f"{sheet.place} holds no samples.")
@@ -108,10 +105,10 @@ def read_manifest(sheet: Sheet, source: Source, matcher: Matcher) -> Manifest:
     if source.reads_labels:
         label_of = label_reader(sheet, rows, source.label_column, others)
 
-    def cell(row: SheetRow, column: int | None) -> str:
+    def cell(row: TextRow, column: int | None) -> str:
         return "" if column is None else unguarded(row.cells[column])
 
-    def hints(row: SheetRow) -> list[str | None]:
+    def hints(row: TextRow) -> list[str | None]:
         own = split_in(cell(row, split) or posixpath.basename(sheet.place))
         return [own, label_of and label_of(row)]
 
@@ -134,10 +131,10 @@ def read_manifest(sheet: Sheet, source: Source, matcher: Matcher) -> Manifest:
             raise UserError(
                 f"{place} lists {file!r} differently from {sheet.unit} {first_line}. Keep one."
             )
-    return Manifest([entry for _, entry in first_seen.values()], label_of is not None)
+    return [entry for _, entry in first_seen.values()], label_of is not None
 
 
-def _split_column(sheet: Sheet, rows: Sequence[SheetRow], source: Source) -> int | None:
+def _split_column(sheet: Sheet, rows: Sequence[TextRow], source: Source) -> int | None:
     if (named := sheet.column(None, columns.SPLIT)) is not None:
         return named
     label = columns.find_column(sheet.header, [source.label_column or ""])
@@ -151,8 +148,8 @@ def _split_column(sheet: Sheet, rows: Sequence[SheetRow], source: Source) -> int
 
 
 def label_reader(
-    sheet: Sheet, rows: Sequence[SheetRow], given: str | None, taken: set[int | None]
-) -> Callable[[SheetRow], str | None] | None:
+    sheet: Sheet, rows: Sequence[TextRow], given: str | None, taken: set[int | None]
+) -> Callable[[TextRow], str | None] | None:
     """From the column of labels, a list's only other column, or a column of 0 and 1 a class."""
     rest = [place for place in range(len(sheet.header)) if place not in taken]
     column = sheet.column(given, columns.label_spellings(sheet.header))
@@ -171,7 +168,7 @@ def label_reader(
     return partial(_one_hot, sheet, rest) if len(rest) > 1 and rows and is_binary else None
 
 
-def _label(sheet: Sheet, column: int, row: SheetRow) -> str | None:
+def _label(sheet: Sheet, column: int, row: TextRow) -> str | None:
     cell = row.cells[column]
     if cell.startswith("[") and (listed := _ONE_LABEL.fullmatch(cell)):
         return label_text(listed[2] or listed[3])
@@ -180,7 +177,7 @@ def _label(sheet: Sheet, column: int, row: SheetRow) -> str | None:
     return label_text(unguarded(cell))
 
 
-def _one_hot(sheet: Sheet, places: list[int], row: SheetRow) -> str | None:
+def _one_hot(sheet: Sheet, places: list[int], row: TextRow) -> str | None:
     names = [sheet.header[place] for place in places if _IS_SET[row.cells[place].lower()]]
     if len(names) > 1:
         raise UserError(

@@ -14,13 +14,14 @@ _SHORT_STEMS = ("", "x", "f", "v", "z", "e", "d")
 
 
 def choose_family(
-    names: Sequence[str], given: str | None, has_paths: bool, place: str
+    numeric: Sequence[str], header: Sequence[str], given: str | None, place: str
 ) -> tuple[str, list[str]] | None:
     """The numbered columns that hold the embeddings, and what their names begin with.
 
     A few under another name may as well be scores or a box's corners, the more so beside paths.
     """
-    families = columns.numbered_columns(names)
+    families = columns.numbered_columns(numeric)
+    has_paths = columns.find_column(header, [name for name in columns.IMAGE if name != "id"])
     stem = columns.find_column(list(families), [given] if given else _EMBEDDING_STEMS)
     if stem is None and not given:
         wide = [
@@ -44,7 +45,3 @@ def choose_family(
             "Restore the others, or number them anew."
         )
     return stem, family
-
-
-def names_paths(names: Sequence[str]) -> bool:
-    return columns.find_column(names, [name for name in columns.IMAGE if name != "id"]) is not None

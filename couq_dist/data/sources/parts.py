@@ -110,7 +110,7 @@ class Rows:
                 heads = [block for p in parts for block in itertools.islice(p.scalars(column), 1)]
                 values = [value for head in heads for value in head.to_pylist()]
                 is_text = all(isinstance(value, str) and value for value in values)
-                is_text = is_text and not all(map(_is_number, values))
+                is_text = is_text and not all(map(columns.NUMBER.match, values))
                 are_distinct = None not in values and len(set(values)) == len(values) > 0
                 if are_distinct and (is_text or numbers_will_do):
                     if column not in (*usual, *first.index):
@@ -156,7 +156,7 @@ class Rows:
         taken = set(map(columns.plain, (*columns.LIKELY_LABEL, *columns.SPLIT, *given)))
         return [name for name in self.parts[0].columns if columns.plain(name) not in taken]
 
-    def say_numbered(self) -> None:
+    def warn_of_row_numbers(self) -> None:
         unused = self._unused
         if unused and not self.source.id_column:
             logger.warning(
@@ -211,7 +211,3 @@ def _class_name(names: list[str | None], cell: object) -> str | None:
 
 def _is_text(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
-
-
-def _is_number(text: str) -> bool:
-    return bool(re.fullmatch(r"[-+]?[\d.,]+([eE][-+]?\d+)?", text))

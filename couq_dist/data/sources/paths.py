@@ -30,13 +30,13 @@ def open_path(source: Source) -> ImageSet | Table:
     origin, suffix = str(place), files.suffix(place.name)
     if place.is_folder():
         names = files.walk(place)
-        return _without_loose_images(place, names, source, origin) or folders.open_folder(
+        return _shards_or_table(place, names, source, origin) or folders.open_folder(
             place, names, source
         )
     root, names = place.parent, [place.name]
     if is_image(place.name):
         return folders.open_folder(root, names, source)
-    if found := _without_loose_images(root, names, source, origin):
+    if found := _shards_or_table(root, names, source, origin):
         return found
     if suffix in (*sheets.SUFFIXES, *parquet.SUFFIXES):
         matcher = manifests.matcher_below(root)
@@ -60,7 +60,7 @@ def _lists_images(sheet: Sheet, matcher: Matcher) -> bool:
     return any(any(map(matcher.knows, row.cells)) for row in itertools.islice(sheet.rows(), 20))
 
 
-def _without_loose_images(
+def _shards_or_table(
     root: Location, names: list[str], source: Source, origin: str
 ) -> ImageSet | Table | None:
     """The first kind of shard or table that `names` have, unless they are beside images."""
@@ -74,8 +74,9 @@ def _without_loose_images(
     has_shards = any(re.search(r"\d\.tar$", name) for name in names)
     if has_images and not (has_shards and len(images_among(names)) < _FEW_IMAGES):
         return None
+    is_folder = origin == str(root)
     if any(files.suffix(name) == ".npy" for name in names):
-        if origin != str(root):
+        if not is_folder:
             logger.warning(
                 f"{origin}: the ids are row numbers. For ids or labels in files beside it, give "
                 "the folder that holds them all."
@@ -85,9 +86,9 @@ def _without_loose_images(
         return arrays.open_npz(root, bundles, source, origin)
     if any(map(is_archive, names)):
         return folders.open_archives(root, names, source, origin)
-    if in_parquet and (len(names) > 1 or str(root) == origin):
+    if in_parquet and is_folder:
         return shards.open_shards(root, in_parquet, source, origin)  # which says what they lack
-    return _sheets_of_embeddings(root, names, source, origin) if origin == str(root) else None
+    return _sheets_of_embeddings(root, names, source, origin) if is_folder else None
 
 
 def _sheets_of_embeddings(

@@ -246,7 +246,7 @@ def _data_columns(
         stems = list(columns.numbered_columns(numbers))
         is_called_so = columns.find_column(stems, [given] if given else columns.EMBEDDING[:-1])
         if (is_called_so and not named) or not (has_list or given):
-            family = numbered.choose_family(numbers, given, numbered.names_paths(names), origin)
+            family = numbered.choose_family(numbers, names, given, origin)
             if family:
                 return *family, False
         if column := pick(given, columns.EMBEDDING, _is_vector, "embedding_column"):

@@ -16,9 +16,8 @@ from couq_dist.data.sources import numbered
 from couq_dist.data.sources.parts import BLOCK_ROWS, Part
 from couq_dist.errors import UserError
 from couq_dist.io import columns
-from couq_dist.io.csv import Sheet, SheetRow, unguarded
+from couq_dist.io.csv import Sheet, TextRow, unguarded
 
-_NUMBER = re.compile(r"[-+]?[.,]?\d[\d.,]*([eE][-+]?\d+)?$")
 _BINARY = {"0", "1", "0.0", "1.0"}
 
 
@@ -45,14 +44,14 @@ def embedding_columns(sheet: Sheet, source: Source) -> tuple[str, list[str]] | N
         return None
     named = columns.find_column(sheet.header, [given] if given else columns.EMBEDDING)
     first = _listed(head[0][sheet.header.index(named)]) if named else []
-    if named and len(first) > 1 and _NUMBER.match(first[0]):
+    if named and len(first) > 1 and columns.NUMBER.match(first[0]):
         return named, [named]
     values = dict(zip(sheet.header, map(set, zip(*head, strict=True)), strict=True))
-    numbers = [name for name in sheet.header if any(map(_NUMBER.match, values[name]))]
+    numbers = [name for name in sheet.header if any(map(columns.NUMBER.match, values[name]))]
     in_families = (name for family in columns.numbered_columns(numbers).values() for name in family)
     if not given and all(values[name] <= _BINARY for name in in_families):  # one-hot labels
         return None
-    found = numbered.choose_family(numbers, given, numbered.names_paths(sheet.header), sheet.place)
+    found = numbered.choose_family(numbers, sheet.header, given, sheet.place)
     if given and not found:
         sheet.column(given)
         raise UserError(f"{sheet.place}: `embedding_column` names {given!r}, which holds no lists.")
@@ -93,7 +92,7 @@ def _listed(cell: str) -> list[str]:
     return bare.strip("[] ").replace(",", " ").split()
 
 
-def _vector(sheet: Sheet, row: SheetRow, cells: str | tuple[str, ...]) -> NDArray[np.float32]:
+def _vector(sheet: Sheet, row: TextRow, cells: str | tuple[str, ...]) -> NDArray[np.float32]:
     values = _listed(cells) if isinstance(cells, str) else cells
     try:
         with np.errstate(over="ignore"):

@@ -34,7 +34,7 @@ class Table(Rows):
 
     def described(self) -> Samples:
         if (ids := self.own_ids()) is None:
-            self.say_numbered()
+            self.warn_of_row_numbers()
             ids = PackedIds(pa.chunked_array(self.ids(None), pa.large_string()))
         return self.samples(ids)
 
@@ -43,7 +43,7 @@ class Table(Rows):
         if not sum(part.count for part in self.parts):
             raise UserError(f"{self.origin} holds no samples.")
         if self.id_column is None:
-            self.say_numbered()
+            self.warn_of_row_numbers()
         ids = self._each_id()
         for start, stored in self._stored():
             block = self._finite(stored, np.arange(start, start + len(stored)))

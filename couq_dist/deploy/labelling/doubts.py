@@ -1,13 +1,10 @@
 """When a name typed on the page may not be the new class that it would make."""
 
-import re
 from collections.abc import Collection
 from typing import NamedTuple
 
 from couq_dist.data.names import looks_like_no_label, near_duplicates
-from couq_dist.io.columns import plain
-
-_NUMBER = re.compile(r"[-+]?[\d.,]+")
+from couq_dist.io.columns import NUMBER, plain
 
 
 class Doubt(NamedTuple):
@@ -25,10 +22,10 @@ def doubt_about(name: str, classes: Collection[str]) -> Doubt | None:
     words = [plain(word) for word in name.split()]
     if looks_like_no_label(name) or not any(words):
         return Doubt("does not look like a class", [])
-    if _NUMBER.fullmatch(name) and any(_NUMBER.fullmatch(known) for known in classes):
+    if NUMBER.fullmatch(name) and any(NUMBER.fullmatch(known) for known in classes):
         return None  # 2 is no part of 20
     if wholes := [known for known in classes if all(word in plain(known) for word in words)]:
         return Doubt("is part of the name of a class", wholes)
-    if _NUMBER.fullmatch(name):
+    if NUMBER.fullmatch(name):
         return Doubt("is a number, and no other class is", [])
     return None

@@ -30,16 +30,16 @@ _SAME_EMBEDDING = 0.98  # a cosine that allows for another precision
 _RESTART = "To set it aside and keep its answers as a label file, add --restart."
 
 
-class Record(Transcript, Versioned):
+class JournalRecord(Transcript, Versioned):
     version: int
     origin: str
     key: str | None = None  # of the pool and the budget
 
 
-def unfinished(folder: ModelFolder) -> Record | None:
+def unfinished(folder: ModelFolder) -> JournalRecord | None:
     """The adaptation in progress, if there is one that can be read."""
     try:
-        return read_record(Record, folder.path / ADAPTATION / JOURNAL)
+        return read_record(JournalRecord, folder.path / ADAPTATION / JOURNAL)
     except Damaged:
         return None
 
@@ -59,7 +59,9 @@ class Journal:
         self.path = folder.path / ADAPTATION
         self.queries, self._answers = self.path / "queries.csv", self.path / "answers.csv"
         self.pool = pool
-        self.transcript = Record(budget=budget, version=folder.current, origin=pool.origin, key=key)
+        self.transcript = JournalRecord(
+            budget=budget, version=folder.current, origin=pool.origin, key=key
+        )
         is_begun = any(file.exists() for file in (self.path / JOURNAL, self._answers))
         if not (is_begun and self._resumes(restart, by_id or self.queries.exists())):
             self._keep_pool()
@@ -74,7 +76,7 @@ class Journal:
 
     def _resumes(self, restart: bool, by_id: bool) -> bool:
         try:
-            record, begun = read_record(Record, self.path / JOURNAL), self._kept_pool()
+            record, begun = read_record(JournalRecord, self.path / JOURNAL), self._kept_pool()
         except Damaged as damage:
             if not restart:
                 raise UserError(f"{damage}. The adaptation cannot go on. {_RESTART}") from None

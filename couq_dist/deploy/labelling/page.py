@@ -6,6 +6,7 @@ import socket
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 
@@ -84,9 +85,9 @@ class Page:
 
     async def _serve(self, listener: socket.socket) -> None:
         app = web.Application(middlewares=[self._guard])
-        app.router.add_get("/{token}/run", self._run)
-        app.router.add_get("/{token}/state", self._state)
-        app.router.add_get("/{token}/upcoming", self._upcoming)
+        app.router.add_get("/{token}/run", partial(self._show, self._view.run))
+        app.router.add_get("/{token}/state", partial(self._show, self._view.state))
+        app.router.add_get("/{token}/upcoming", partial(self._show, self._view.upcoming))
         app.router.add_get("/{token}/images/{name}", self._image)
         app.router.add_get(r"/{token}/{file:([a-z]+\.(js|css))?}", self._file)
         app.router.add_post(f"/{{token}}/{{move:{'|'.join(self._moves)}}}", self._move)
@@ -123,14 +124,8 @@ class Page:
             body=jpeg, content_type="image/jpeg", headers={"Cache-Control": "private, max-age=3600"}
         )
 
-    async def _run(self, request: web.Request) -> web.Response:
-        return await self._in_turn(lambda: web.json_response(self._view.run()))
-
-    async def _state(self, request: web.Request) -> web.Response:
-        return await self._in_turn(self._current)
-
-    async def _upcoming(self, request: web.Request) -> web.Response:
-        return await self._in_turn(lambda: web.json_response(self._view.upcoming()))
+    async def _show(self, part: Callable[[], object], request: web.Request) -> web.Response:
+        return await self._in_turn(lambda: web.json_response(part()))
 
     async def _move(self, request: web.Request) -> web.Response:
         try:

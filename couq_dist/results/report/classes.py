@@ -8,7 +8,7 @@ from statistics import fmean
 from couq_dist.io.text import printable
 from couq_dist.results.leaderboard import distinct, grouped
 from couq_dist.results.report.sweep import PANEL, GridSlice, Sweep, panel_text
-from couq_dist.results.store import Row
+from couq_dist.results.schemas import Row
 
 
 @dataclass(frozen=True)

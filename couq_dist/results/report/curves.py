@@ -23,7 +23,7 @@ from couq_dist.results.report.sweep import (
     by_seed,
     panel_text,
 )
-from couq_dist.results.store import Row
+from couq_dist.results.schemas import Row
 from couq_dist.results.text import axis_text
 
 _X_LABELS = {

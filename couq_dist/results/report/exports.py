@@ -8,7 +8,7 @@ from couq_dist.io.csv import csv_text
 from couq_dist.io.text import MISSING, printable
 from couq_dist.results.report.intervals import Estimate
 from couq_dist.results.report.sweep import panel_text
-from couq_dist.results.report.tables import Score, Table
+from couq_dist.results.report.tables import Score, ScoreTable
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -30,7 +30,7 @@ _LATEX = str.maketrans(
 )
 
 
-def as_csv(table: Table) -> str:
+def as_csv(table: ScoreTable) -> str:
     """One row an entry, unrounded, in the table's unit."""
     rows = [
         {
@@ -60,7 +60,7 @@ def _estimate_columns(found: Estimate | None) -> dict[str, float | None]:
     return {"mean": found.mean if found else None, "ci95_low": low, "ci95_high": high}
 
 
-def as_markdown(table: Table) -> str:
+def as_markdown(table: ScoreTable) -> str:
     headings = [
         "Method",
         *(panel_text(column.dataset, column.backbone) for column in table.columns),
@@ -74,7 +74,7 @@ def as_markdown(table: Table) -> str:
     return f"**{_markdown(_heading(table))}**\n\n{grid}\n\n{_markdown(table.notes)}\n"
 
 
-def as_latex(table: Table) -> str:
+def as_latex(table: ScoreTable) -> str:
     """A float for \\input. It needs the booktabs and graphicx packages."""
     spans = (rf"\multicolumn{{{n}}}{{c}}{{{_latex(name)}}}" for name, n in table.datasets)
     head = [["Method", *spans]]
@@ -106,7 +106,7 @@ EXPORTS = {"csv": as_csv, "tex": as_latex, "md": as_markdown}
 
 
 def _body(
-    table: Table, escape: Callable[[str], str], bold: str, join: Callable[[list[str]], str]
+    table: ScoreTable, escape: Callable[[str], str], bold: str, join: Callable[[list[str]], str]
 ) -> list[list[str]]:
     def cell(entry: Score) -> str:
         found = entry.estimate
@@ -129,7 +129,7 @@ def _stacked(parts: list[str]) -> str:
     return rf"\begin{{tabular}}[t]{{@{{}}c@{{}}}}{lines}\end{{tabular}}"
 
 
-def _heading(table: Table) -> str:
+def _heading(table: ScoreTable) -> str:
     return ", ".join(filter(None, [table.title, table.setting.text]))
 
 

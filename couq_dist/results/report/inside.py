@@ -20,7 +20,7 @@ from couq_dist.results.report.charts import (
     x_axis,
     y_axis,
 )
-from couq_dist.results.store import Row
+from couq_dist.results.schemas import Row
 from couq_dist.results.text import axis_text
 
 _STYLES = {

@@ -22,14 +22,14 @@ from couq_dist.results.report.classes import ClassTable, class_tables
 from couq_dist.results.report.curves import curves
 from couq_dist.results.report.sweep import PANEL, Sweep
 from couq_dist.results.report.tables import (
-    Comparison,
-    Table,
+    ScoreTable,
+    TablePair,
     comparisons,
     detail_tables,
     paper_comparisons,
 )
-from couq_dist.results.report.trials import Trial, trials_of
-from couq_dist.results.store import Row
+from couq_dist.results.report.trials import TrialView, trials_of
+from couq_dist.results.schemas import Row
 from couq_dist.results.text import axis_text
 
 _SCRIPTS = ("elements.js", "charts.js", "tables.js", "page.js")
@@ -38,12 +38,12 @@ _SCRIPTS = ("elements.js", "charts.js", "tables.js", "page.js")
 @dataclass(frozen=True)
 class Contents:
     sweep: Sweep
-    comparisons: Sequence[Comparison]
-    paper_comparisons: Sequence[Comparison]
-    details: Sequence[Table]
+    comparisons: Sequence[TablePair]
+    paper_comparisons: Sequence[TablePair]
+    details: Sequence[ScoreTable]
     curves: Sequence[Chart]
     classes: Sequence[ClassTable]
-    trials: Sequence[Trial]
+    trials: Sequence[TrialView]
 
     @classmethod
     def of(cls, sweep: Sweep) -> "Contents":
@@ -58,7 +58,7 @@ class Contents:
         )
 
     @property
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[ScoreTable]:
         pairs = [*self.comparisons, *self.paper_comparisons]
         return [*(table for pair in pairs for table in pair.tables), *self.details]
 
@@ -155,7 +155,7 @@ def _drawable(value: Any) -> Any:
     return value
 
 
-def _whisker_scale(table: Table) -> Axis:
+def _whisker_scale(table: ScoreTable) -> Axis:
     """The scale that a table's whiskers share."""
     bounds = [found.bounds for entry in table.entries if (found := entry.estimate)]
     marks = [entry.published for entry in table.entries]

@@ -12,7 +12,7 @@ from couq_dist.results.leaderboard import distinct, grouped
 from couq_dist.results.notices import notices
 from couq_dist.results.report import paper
 from couq_dist.results.run import Results
-from couq_dist.results.store import Row
+from couq_dist.results.schemas import Row
 from couq_dist.results.text import axis_text
 
 PANEL = ("dataset", "backbone")

@@ -51,7 +51,7 @@ class Score:
 
 
 @dataclass(frozen=True)
-class Table:
+class ScoreTable:
     name: str
     title: str
     metric: Metric
@@ -112,16 +112,16 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Comparison:
-    scores: Table
-    differences: Table | None
+class TablePair:
+    scores: ScoreTable
+    differences: ScoreTable | None
 
     @property
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[ScoreTable]:
         return [self.scores, *([self.differences] if self.differences else [])]
 
 
-def comparisons(sweep: Sweep) -> list[Comparison]:
+def comparisons(sweep: Sweep) -> list[TablePair]:
     """All methods, by each score at each setting."""
     tables = [
         _table(sweep, setting, metric, sweep.methods)
@@ -131,7 +131,7 @@ def comparisons(sweep: Sweep) -> list[Comparison]:
     return [_compare(table, sweep.reference) for table in tables if table.rows]
 
 
-def paper_comparisons(sweep: Sweep) -> list[Comparison]:
+def paper_comparisons(sweep: Sweep) -> list[TablePair]:
     """Each of the paper's tables whose methods the run has, with the rows in the paper's order."""
     found = []
     for setting in (at for at in sweep.settings if at.budget in (None, paper.BUDGET)):
@@ -147,7 +147,7 @@ def paper_comparisons(sweep: Sweep) -> list[Comparison]:
     return found
 
 
-def detail_tables(sweep: Sweep) -> list[Table]:
+def detail_tables(sweep: Sweep) -> list[ScoreTable]:
     tables = [
         _table(sweep, at, metric, sweep.methods)
         for at in sweep.settings
@@ -162,7 +162,7 @@ def _table(
     metric: Metric,
     methods: Sequence[str],
     number: int | None = None,
-) -> Table:
+) -> ScoreTable:
     trials = setting.select(sweep.trials)
     datasets = distinct(trials, "dataset")
     places = sorted(grouped(trials, [*PANEL, "increment"]), key=lambda at: datasets.index(at[0]))
@@ -187,7 +187,7 @@ def _table(
         columns.append(Column("Average"))
         rows = {method: [*row, _average(row)] for method, row in rows.items()}
     name = metric.column.replace("_", "-")
-    return Table(
+    return ScoreTable(
         name, metric.label, metric, setting, columns, rows, sweep.upper_bounds, sweep.notices
     )
 
@@ -203,11 +203,11 @@ def _average(row: Sequence[Score]) -> Score:
     )
 
 
-def _compare(table: Table, reference: str) -> Comparison:
-    return Comparison(_with_best_in_bold(table), _differences(table, reference))
+def _compare(table: ScoreTable, reference: str) -> TablePair:
+    return TablePair(_with_best_in_bold(table), _differences(table, reference))
 
 
-def _with_best_in_bold(table: Table) -> Table:
+def _with_best_in_bold(table: ScoreTable) -> ScoreTable:
     def is_best(method: str, column: int) -> bool:
         ours = table.rows[method][column].values
         rivals = [
@@ -231,7 +231,7 @@ def _is_no_worse(ours: BySeed, theirs: BySeed) -> bool:
     return len(ours) >= len(theirs) and bool(leads) and fmean(leads) >= 0
 
 
-def _differences(table: Table, reference: str) -> Table | None:
+def _differences(table: ScoreTable, reference: str) -> ScoreTable | None:
     if reference not in table.rows:
         return None
 
