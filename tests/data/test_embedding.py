@@ -256,7 +256,9 @@ def under(prefix, state, factor=1):
         lambda s: {"model": under("student.backbone.", s, 2) | under("teacher.backbone.", s)},
         lambda s: {"model": under("", s, 2), "model_ema": s},
         lambda s: {"last": s, "best": s},
-        lambda s: s | {"scores": [np.float64(0.1), np.float32(1), np.int64(3), np.True_]},
+        lambda s: (
+            s | {"scores": [np.float64(0.1), np.float32(1), np.int64(3), np.True_, np.str_()]}
+        ),
         lambda s: {key: value for key, value in s.items() if "num_batches" not in key},
     ],
 )

@@ -31,7 +31,7 @@ _COUNTER = re.compile(r"\bnum_batches_tracked$")  # only training reads it
 _SCALAR = np.float64().__reduce__()[0]
 _PLAIN_VALUES: list[Any] = [
     *(Namespace, np.dtype, _SCALAR, (_SCALAR, "numpy.core.multiarray.scalar")),
-    *{type(np.dtype(code)) for code in "?" + np.typecodes["AllInteger"] + np.typecodes["Float"]},
+    *{type(np.dtype(code)) for code in "?U" + np.typecodes["AllInteger"] + np.typecodes["Float"]},
 ]
 
 
