@@ -257,7 +257,7 @@ def under(prefix, state, factor=1):
         lambda s: {"model": under("", s, 2), "model_ema": s},
         lambda s: {"last": s, "best": s},
         lambda s: (
-            s | {"scores": [np.float64(0.1), np.float32(1), np.int64(3), np.True_, np.str_()]}
+            s | {"scores": [np.float64(0.1), np.float32(1), np.int64(3), np.True_, np.str_("a")]}
         ),
         lambda s: {key: value for key, value in s.items() if "num_batches" not in key},
     ],
