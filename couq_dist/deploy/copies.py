@@ -4,8 +4,6 @@ Left in, they would hide each other's neighbours from a learner, and use up its 
 """
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from couq_dist.compute.backend import Floats, Ints
 from couq_dist.compute.index import nearest_at_scale
@@ -55,6 +53,9 @@ def _stand_ins(unit: Floats, radius: float, largest_share: float) -> Ints:
 
 def _groups(unit: Floats, radius: float) -> Ints:
     """For each row, the first row that steps shorter than `radius` lead to."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
     firsts = active = np.arange(len(unit))
     while len(active) > 1:
         cosines, others = nearest_at_scale(unit, unit, _LINKS)

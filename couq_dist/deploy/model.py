@@ -87,22 +87,23 @@ class Model:
         classes = (*self.classes, *sorted(set(names) - set(self.classes)))
         codes = places_in(np.array(classes, dtype=object), np.array(names, dtype=object))
         reference = self.reference.with_given(vectors, codes, groups)
-        return self._refitted(classes, self._without_refuted_guesses(reference, vectors))
+        return self._refitted(classes, self._with_revised_guesses(reference, vectors))
 
-    def _without_refuted_guesses(self, reference: Reference, added: Vectors) -> Reference:
-        """Less the unnamed groups that labels fell in, and guesses that belong to a new class.
+    def _with_revised_guesses(self, reference: Reference, added: Vectors) -> Reference:
+        """Less the unnamed groups that labels fell in. Guesses that belong to a new class join it.
 
-        They are many, and would outvote the labels.
+        Left as they were, they would outvote the labels.
         """
-        is_guess = reference.is_guess
-        if not (self.learner.classifies and is_guess.any()):
+        if not (self.learner.classifies and reference.is_guess.any()):
             return reference
-        is_refuted = (reference.codes < 0) & np.isin(reference.codes, self.codes(added))
-        if reference.codes.max() >= len(self.classes):  # a class is new
-            learner = refitter(self.method, self.learner, reference)(np.flatnonzero(~is_guess))
-            predicted = learner.predict(self.backend.put(reference.vectors[is_guess]))
-            is_refuted[is_guess] |= predicted >= len(self.classes)
-        return reference.take(~is_refuted)
+        is_dissolved = (reference.codes < 0) & np.isin(reference.codes, self.codes(added))
+        reference = reference.take(~is_dissolved)
+        is_open, codes = reference.is_guess & (reference.codes >= 0), reference.codes.copy()
+        if is_open.any() and codes.max() >= len(self.classes):  # a class is new
+            learner = refitter(self.method, self.learner, reference)(np.flatnonzero(~is_open))
+            predicted = learner.predict(self.backend.put(reference.vectors[is_open]))
+            codes[is_open] = np.where(predicted >= len(self.classes), predicted, codes[is_open])
+        return reference._replace(codes=codes)
 
     def relabelled(self, changes: Mapping[str, str | None]) -> Self:
         """With classes renamed, merged into others, or removed (None)."""

@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import couq_dist
+from benchmarks import calibration as real
 from couq_dist.deploy import limits
 from couq_dist.errors import UserError
 
@@ -205,3 +206,17 @@ def test_add_names_an_unnamed_group_and_leaves_the_others(field, frame):
     found = {(field.truth[row["id"]], row["label"]) for row in field.predictions()}
     assert {label for truth, label in found if truth == "River"} == {"River"}
     assert {label[:-2] for truth, label in found if truth == "Highway"} == {"unnamed group"}
+
+
+def test_add_takes_back_a_class_that_an_adaptation_learnt_as_others(shared_data):
+    data = real.read(shared_data, "eurosat")
+    rows = np.random.default_rng(0).permutation(len(data.labels))[:6000]
+    start, pool, test = map(data.take, np.split(rows, [1500, 3500]))
+    model = real.fitted(start.take(start.labels != "River"))
+    answers = np.where(pool.labels == "River", "Highway", pool.labels)
+    before = model.adapt(pool.vectors, answers.__getitem__, 4).model_.reference
+    assert (pool.labels[before.rows[before.is_guess]] == "River").sum() > 50
+    model.partial_fit(*start.take(np.flatnonzero(start.labels == "River")[:15])[:2])
+    is_right = model.predict(test.vectors) == test.labels
+    assert is_right[test.labels == "River"].mean() > 0.45
+    assert is_right[test.labels != "River"].mean() > 0.94
