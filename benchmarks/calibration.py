@@ -106,6 +106,13 @@ def judged(model, test: Data) -> tuple[float, float]:
     return calibration_error(probabilities.max(axis=1), is_right), loss
 
 
+def regression_on_the_same_labels(start: Data, answered: Data):
+    """Too few are of the new classes to tune on."""
+    regression = LogisticRegression(C=0.03, class_weight="balanced", max_iter=300, tol=1e-3)
+    vectors, labels = (np.concatenate(pair) for pair in zip(start[:2], answered[:2], strict=True))
+    return make_pipeline(StandardScaler(), regression).fit(vectors, labels)
+
+
 def tuned_regression(train: Data):
     def fit(strength: float, rows):
         regression = LogisticRegression(C=strength, max_iter=300, tol=1e-3)
@@ -120,9 +127,13 @@ def confidence(data: Data, seed: int, peer: bool = True) -> dict[str, float]:
     """Half of the samples are for fitting and adapting, and the others for testing."""
     rows = np.random.default_rng(seed).permutation(len(data.labels))
     train, test = (data.take(half) for half in np.array_split(rows, 2))
-    adapted = fitted(*start_and_pool(train, seed), seed)
+    start, pool = start_and_pool(train, seed)
+    adapted = fitted(start, pool, seed)
     models = {"fitted": fitted(train, seed=seed), "adapted": adapted}
-    models |= {"logistic regression": tuned_regression(train)} if peer else {}
+    if peer:
+        models["regression, every label"] = tuned_regression(train)
+        answered = pool.take(adapted.queries_)
+        models["regression, same labels"] = regression_on_the_same_labels(start, answered)
     figures = {"adapted: false alarms": false_alarms(adapted, test)}
     for name, model in models.items():
         figures[f"{name}: calibration error"], figures[f"{name}: log loss"] = judged(model, test)
@@ -135,7 +146,7 @@ def show(title: str, runs: Sequence[dict[str, float]]) -> None:
         values = np.array([run[name] for run in runs])
         scale, digits = (1, 3) if "loss" in name else (100, 1)
         mean, least, most = (f"{scale * f(values):.{digits}f}" for f in (np.mean, np.min, np.max))
-        print(f"  {name:42}{mean:>7}   ({least} to {most})")
+        print(f"  {name:44}{mean:>7}   ({least} to {most})")
 
 
 def main(options: Sequence[str] = ()) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.model_selection import cross_val_predict
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import couq_dist
@@ -26,6 +27,7 @@ class Draw:
         shuffled = table.sample(frac=1, random_state=seed).reset_index(drop=True)
         self.test, self.pool = shuffled[:4000], shuffled[4000:6000]
         self.train = shuffled[6000:].groupby("label").head(each)
+        self.unused = shuffled.drop(self.train.index)
         self.classes = self.rng.permutation(sorted(set(table.label))).tolist()
 
     def fitted(self, train: pd.DataFrame, model: Path) -> Path:
@@ -70,7 +72,15 @@ def suspected(draw: Draw, folder: Path, peer: bool = True) -> dict[str, float]:
         own = cross_val_predict(regression, vectors, codes, method="predict_proba")
         ranked = np.argsort(own[np.arange(len(codes)), codes])
         found.append(np.isin(ranked[:PLANTED], planted).sum())
-    return {"fit": len(ours), "logistic regression": max(found)}
+    # What is left when the other labels are right and four times as many: the data's own limit.
+    clean = make_pipeline(StandardScaler(), LogisticRegression(C=0.03, max_iter=300, tol=1e-3))
+    clean.fit(np.stack(draw.unused.embedding), draw.unused.label)
+    own = clean.predict_proba(np.stack(draw.train.embedding))[np.arange(len(codes)), codes]
+    return {
+        "fit": len(ours),
+        "logistic regression": max(found),
+        "regression on all other rows": np.isin(np.argsort(own)[:PLANTED], planted).sum(),
+    }
 
 
 def in_rounds(draw: Draw, folder: Path) -> dict[str, float]:

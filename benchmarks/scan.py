@@ -159,6 +159,10 @@ def quiet(folder: Path, seeds: Sequence[int], batches: int) -> Iterator[str]:
         deployed.learn(2 * BATCH, 0.2, 20)
         for _ in range(batches):
             scan("100 a class, after learning a class from 20 labels", deployed, BATCH)
+    yield from _alert_lines(outcomes)
+
+
+def _alert_lines(outcomes: dict[str, list[tuple[bool, float, bool]]]) -> Iterator[str]:
     for case, found in outcomes.items():
         alerts, alarms, counted = np.mean(found, axis=0)
         yield (
@@ -183,10 +187,11 @@ def frames(folder: Path, seeds: Sequence[int], batches: int) -> Iterator[str]:
             for case, rows in cases.items():
                 found = classifier.scan(vectors[rows], groups[rows])
                 alarms = found.is_novel[~is_new[rows]].mean()
-                outcomes[f"{hint}, {case}"].append((found.verdict != "nothing_new", alarms))
-    for case, found in outcomes.items():
-        alerts, alarms = np.mean(found, axis=0)
-        yield f"{case}, {len(found)} batches: alerts {alerts:.0%}, false alarms {alarms:.1%}"
+                counted = counting_p_value(classifier, vectors[rows]) <= LEVEL
+                outcomes[f"{hint}, {case}"].append(
+                    (found.verdict != "nothing_new", alarms, counted)
+                )
+    yield from _alert_lines(outcomes)
 
 
 def shifts(folder: Path, seeds: Sequence[int], batches: int) -> Iterator[str]:

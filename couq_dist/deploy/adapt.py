@@ -32,7 +32,19 @@ _SUMMARY = "summary.json"
 
 @dataclass(frozen=True)
 class Waiting:
-    """An adaptation that has stopped for want of answers to the questions in `queries`."""
+    """An adaptation that has stopped for want of answers to the questions in `queries`.
+
+    Attributes
+    ----------
+    queries : a CSV file with a row for each open question, to fill in.
+    ids : the samples in it.
+    labels_used : the answers so far.
+
+    Examples
+    --------
+    >>> couq_dist.adapt("week-1", "model", 40, labels="labels.csv").ids[:1]  # doctest: +SKIP
+    ['line-2/0417.jpg']
+    """
 
     queries: Path
     ids: list[str]

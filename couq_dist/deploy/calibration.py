@@ -63,10 +63,13 @@ def refitter(method: Method, original: Learner, reference: Reference) -> Callabl
     return fit
 
 
-def calibrate(method: Method, original: Learner, reference: Reference) -> Calibration:
+def calibrate(
+    method: Method, original: Learner, reference: Reference, most_folds: int | None = None
+) -> Calibration:
     fit = refitter(method, original, reference)
     codes, size = reference.codes, len(reference.codes)
-    count = min(max(_SAMPLES_FITTED // max(size, 1), _FEWEST_FOLDS), original.most_folds)
+    most_folds = most_folds or original.most_folds
+    count = min(max(_SAMPLES_FITTED // max(size, 1), _FEWEST_FOLDS), most_folds)
     rng = np.random.default_rng(0)
     folds = assign_folds(reference.groups, codes, count, rng)
     novelty, predicted = np.full(size, np.nan, np.float32), np.full(size, SKIP)
@@ -120,5 +123,5 @@ def from_exemplars(method: Method, learner: Learner) -> tuple[Reference, Calibra
         is_guess = (weights < 1) | (memory.labels < 0)
         origins = np.select([weights > 1, is_guess], [Origin.MERGED, Origin.PSEUDO], Origin.GIVEN)
         reference = reference.extended(to_host(memory.features), memory.labels, origins, None, rows)
-    calibration = calibrate(method, learner, reference)
+    calibration = calibrate(method, learner, reference, _FEWEST_FOLDS)  # as each load waits for it
     return reference, calibration._replace(known_novelty=learner.known_novelties())

@@ -73,3 +73,11 @@ def test_a_released_adaptation_keeps_its_answers_when_its_parent_is_gone(release
     shutil.rmtree("models/propagation/versions/1")
     couq_dist.export("models/propagation", "labels.csv")
     assert rows_of("labels.csv") == rows_of("models/propagation/versions/2/answers.csv")
+
+
+def test_a_released_model_that_is_saved_again_loads_without_a_fit(released, monkeypatch):
+    model = Path("models/propagation")
+    rows = couq_dist.predict("test.npz", model)
+    couq_dist.OpenWorldClassifier.load(model).save(model)
+    monkeypatch.setattr("couq_dist.methods.parts.kernel_head.fit_ridge", None)
+    assert couq_dist.predict("test.npz", model) == [row | {"version": 3} for row in rows]
