@@ -35,7 +35,7 @@ log = logging.getLogger(__name__)
 Data: TypeAlias = "Place | Source | pd.DataFrame | pa.Table | Vectors"
 Given: TypeAlias = "Data | Input"
 
-_PROBED = 500
+_FEWEST_PROBED, _PROBED = 10, 500
 
 
 @dataclass(frozen=True)
@@ -190,8 +190,9 @@ def blocks_for(source: Given, model: Model) -> Iterator[tuple[list[str], Vectors
 
 def warn_if_foreign(vectors: Vectors, space: FeatureSpace, model: Model, name: str) -> None:
     """Where nothing vouches for the features: another backbone's all look novel."""
-    is_vouched_for = space.key and model.space.key
-    if not is_vouched_for and model.is_novel(vectors[:: len(vectors) // _PROBED + 1]).all():
+    if (space.key and model.space.key) or len(vectors) < _FEWEST_PROBED:
+        return
+    if model.is_novel(vectors[:: len(vectors) // _PROBED + 1]).all():
         log.warning("All of %s looks novel. Is it from the model's backbone?", name)
 
 

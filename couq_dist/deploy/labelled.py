@@ -55,7 +55,7 @@ def read_labelled(source: Given, device: Device, model: Model | None = None) -> 
     check_class_count(len({*names, *known}), described.origin)
 
     pool, features, space = opened.read()
-    if model:
+    if model and not names.isdisjoint(known):  # new classes ought to look novel
         warn_if_foreign(pool.vectors, space, model, pool.name)
     if unlabelled := features.labels.count(None):
         log.warning("%d samples have no label, and are left out.", unlabelled)

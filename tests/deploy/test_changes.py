@@ -220,3 +220,12 @@ def test_add_takes_back_a_class_that_an_adaptation_learnt_as_others(shared_data)
     is_right = model.predict(test.vectors) == test.labels
     assert is_right[test.labels == "River"].mean() > 0.45
     assert is_right[test.labels != "River"].mean() > 0.94
+
+
+def test_a_new_class_or_a_few_novel_samples_cast_no_doubt_on_the_backbone(field, frame, caplog):
+    rivers = frame(["River"])
+    assert couq_dist.predict(rivers[:1], field.model)[0]["is_novel"]
+    couq_dist.add(rivers, field.model, candidate=True)
+    assert "backbone" not in caplog.text
+    couq_dist.add(rivers.assign(label="Forest"), field.model)
+    assert "backbone" in caplog.text
