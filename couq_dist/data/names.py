@@ -22,7 +22,7 @@ DONT_KNOW = "?"
 
 # What programs write for a missing value, exactly so: "Na" is sodium.
 _MISSING = {DONT_KNOW, "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"}
-_UNLABELLED = re.compile(r"(un|not?)(label+ed|labels?|annotated|sorted)(images|data)?")
+_UNLABELLED = re.compile(r"(un|no[nt]?)(label+ed|labels?|annotated|sorted)(images|data)?")
 # What one data set means as a class, and the next as the lack of one.
 _DOUBTFUL = {
     *(marker.casefold() for marker in _MISSING),
@@ -108,7 +108,7 @@ def class_names(
                 f"confirm that it is a class of its own with {remedy}."
             )
         else:
-            spellings[text if _is_letter(text) else _spelling(text)].append(text)
+            spellings[class_key(text)].append(text)
     for alike in spellings.values():
         usual = min(alike, key=lambda text: (_has_decimals(text), -counts[text], text))
         name_of.update(dict.fromkeys(alike, usual))
@@ -140,6 +140,11 @@ def marks_no_label(name: str) -> bool:
 def looks_like_no_label(name: str) -> bool:
     """Whether a name that is not yet a class needs confirming before it becomes one."""
     return _is_missing(name, (), ()) is not False or "\n" in name
+
+
+def class_key(name: str) -> str:
+    """What the spellings of one class have in common."""
+    return name if _is_letter(name) else _spelling(name)
 
 
 def same_spelling(name: str, other: str) -> bool:

@@ -10,6 +10,7 @@ import pytest
 
 from couq_dist.data.loading import open_features
 from couq_dist.data.source import Source
+from couq_dist.data.sources.layouts import Layout
 from couq_dist.data.sources.paths import open_path
 from couq_dist.errors import UserError
 from tests.data.pictures import archive, encoded, lay_out, picture, write_tree
@@ -40,9 +41,17 @@ def read(source, **fields):
         ("cat/test/a.png cat/train/b.png dog/train/c.png", "test:cat train:cat train:dog"),
         ("site1/cat/a.png site1/dog/b.png site2/cat/c.png site2/dog/d.png", "cat dog cat dog"),
         ("cat/day1/a.png cat/day2/b.png dog/day1/c.png dog/day2/d.png", "cat cat dog dog"),
+        (
+            "ill/eve/1.png ill/ian/2.png " + " ".join(f"well/{n}/3.png" for n in "abcdefgh"),
+            "ill ill" + " well" * 8,
+        ),
         ("cat/images/a.png dog/images/b.png", "cat dog"),
         ("holdout/cat/a.png trainval/cat/b.png", "test:cat train:cat"),
         ("cat_images/a.png mask/b.png", "cat_images mask"),
+        (
+            "cat/100CANON/a.png cat/101CANON/b.png dog/100CANON/c.png dog/101CANON/d.png",
+            "cat cat dog dog",
+        ),
         ("train/Pets/cat/a.png train/Pets/dog/b.png", "train:cat train:dog"),
         (
             "test/bad/a.png test/good/b.png train/good/left/c.png train/good/top/d.png",
@@ -93,6 +102,13 @@ def test_wrappers_and_splits_are_no_classes(tmp_path, names, expected):
             {"literal_labels": ["grade1"]},
             "grade1 grade1 grade2 grade2",
         ),
+        (
+            "Cardigan/a.png cardigan/b.png",
+            "may be one class or two",
+            {"literal_labels": ["Cardigan", "cardigan"]},
+            "Cardigan cardigan",
+        ),
+        ("a-b/1.png a_b/2.png", "one class or two", {"literal_labels": ["a_b"]}, "a_b a_b"),
         ("docs/a.png v2/train/cat/b.png", "'v2' does not look", {"classes": ["docs"]}, "docs"),
         (
             "docs/a.png pets/cat/1.png pets/cat/2.png pets/dog/1.png pets/dog/2.png",
@@ -132,6 +148,8 @@ def test_an_ambiguous_layout_stops_and_its_remedy_works(tmp_path, names, message
     [
         "batch_1/a.png batch_2/b.png",
         "images_001/a.png images_002/b.png",
+        "100CANON/a.png 101_PANA/b.png MISC/c.png",
+        "DCIM/100APPLE/a.png cat/b.png",
         "2024-05-01/a.png 2024-05-02/b.png",
         "cat/a.png dog/b.png test/c.png",
         "labelled/cat/a.png labelled/dog/b.png pool/c.png pool/d.png",
@@ -144,6 +162,36 @@ def test_a_folder_that_only_holds_images_is_a_class_once_it_is_confirmed(tmp_pat
         read(lay_out(tmp_path, names))
     confirmed = str(stop.value).split()[-2]
     assert read(tmp_path, literal_labels=[confirmed]) == re.sub(r"/\S+", "", names)
+
+
+@pytest.mark.parametrize(
+    "classes",
+    [
+        "mask no_mask",
+        "masks without_masks",
+        "invalid valid",
+        "left right",
+        "batch pool",
+        "2019 2020",
+        "day1 day2",
+        "grade_1 grade_2 stage_1",
+        "100_EURO 50_EURO",
+        "A a",
+        "bullet_train tench test_tube toaster web_site",
+        "001.Black_footed_Albatross Pepper,_bell___healthy apple_pie",
+    ],
+)
+@pytest.mark.parametrize("form", ["{}", "train/{}", "{}/train {}/test"])
+def test_ordinary_classes_need_no_confirming(classes, form):
+    expected = {path: name for name in classes.split() for path in form.format(name, name).split()}
+    layout = Layout(dict.fromkeys(expected, 1), Source(path="set"), "set")
+    assert {path: placed.label for path, placed in layout.placements.items()} == expected
+    assert not layout.doubt
+
+
+def test_a_cameras_folder_is_no_new_class(tmp_path):
+    with pytest.raises(UserError, match="'DCIM/100CANON' does not look like a class"):
+        read(Source.of(lay_out(tmp_path, "DCIM/100CANON/a.png")).for_classes(["cat"]))
 
 
 def test_a_pool_leaves_out_masks_beside_its_splits_and_says_so(tmp_path, caplog):

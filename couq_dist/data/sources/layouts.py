@@ -11,8 +11,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
-from couq_dist.data.names import label_text, marks_no_label
-from couq_dist.data.samples import SPLITS, split_in
+from couq_dist.data.names import class_key, label_text, marks_no_label
+from couq_dist.data.samples import SPLITS, are_splits, split_in
 from couq_dist.data.source import Source
 from couq_dist.io.columns import plain, words
 
@@ -20,17 +20,8 @@ logger = logging.getLogger(__name__)
 
 # Beside other folders, the first kind needs confirming as a class. Alone, neither kind is one.
 _CONTAINERS = {"images", "image", "imgs", "img", "jpegimages", "data", "dataset", "annotations"}
-_CONTAINERS |= {
-    "thumbnails",
-    "thumbs",
-    "groundtruth",
-    "gt",
-    "masks",
-    "labels",
-    "pred",
-    "predictions",
-}
-_CONTAINERS |= {"labeled", "labelled", "annotated", "sorted"}
+_CONTAINERS |= {"thumbnails", "thumbs", "groundtruth", "gt", "masks", "labels", "pred", "dcim"}
+_CONTAINERS |= {"predictions", "labeled", "labelled", "annotated", "sorted"}
 _WRAPPERS = _CONTAINERS | {"photos", "pictures", "pics", "files", "frames", "all", "raw"}
 # With a number, these name a portion of a set. Other words, as in grade1, may name a class.
 _PORTIONS = {"part", "subset", "split", "fold", "batch", "shard", "chunk"}
@@ -38,6 +29,8 @@ _PORTIONS = {"part", "subset", "split", "fold", "batch", "shard", "chunk"}
 _OCCASIONS = {"set", "site", "scene", "session", "run", "round", "day", "week", "cam", "camera"}
 _OCCASIONS |= {"video", "clip", "seq"}
 _DATE = re.compile(r"(19|20)\d\d[-_.]\d\d[-_.]\d\d")
+_CAMERA_FOLDER = re.compile(r"1\d\d[A-Z_][A-Z\d_]{4}")  # as the DCF standard has it: 100CANON
+_NEGATIONS = ("no", "non", "not", "in", "un", "without")
 
 
 class Placement(NamedTuple):
@@ -65,6 +58,19 @@ class _Folder:
     @cached_property
     def labelled(self) -> list["_Folder"]:
         return [folder for folder in self.folders.values() if not marks_no_label(folder.name)]
+
+    @cached_property
+    def negated(self) -> set[str]:
+        """The folders in it that have an opposite, as `valid` has `invalid`, and so are classes."""
+        name_of = {plain(folder.name): folder.name for folder in self.labelled}
+        pairs = ((name, no + name) for name in name_of for no in _NEGATIONS if no + name in name_of)
+        return {name_of[name] for pair in pairs for name in pair}
+
+    @cached_property
+    def of_camera(self) -> set[str]:
+        """The folders in it that a camera made. `100_EURO` beside `50_EURO` is none."""
+        numbered = {name for name in self.folders if name[0].isdigit()}
+        return numbered if all(map(_CAMERA_FOLDER.fullmatch, numbered)) else set()
 
 
 class Layout:
@@ -131,7 +137,9 @@ class Layout:
 
     def _splits(self, top: _Folder) -> dict[str, str]:
         """The top folders that are splits, or none if they are classes: a train is a class too."""
-        tops = [folder for folder in top.labelled if not self._is_confirmed(folder)]
+        tops = [f for f in top.labelled if not self._is_confirmed(f) and f.name not in top.negated]
+        if (shared := _shared_names(tops)) and are_splits(shared):  # bullet_train/test
+            return {}
         exact = {f.name: SPLITS[key] for f in tops if (key := _class_of(f).lower()) in SPLITS}
         found = dict(exact)
         for folder in sorted(tops, key=lambda folder: len(folder.name)):  # train before train_masks
@@ -202,11 +210,26 @@ class Layout:
                 "folder that holds the classes, or confirm it with "
                 f"{_confirmation(_class_of(odd[0]))}."
             )
+        self._check_spellings(classes)
+
+    def _check_spellings(self, classes: list[_Folder]) -> None:
+        """Side by side, two may be meant: ImageNet's Cardigan is a dog, and its cardigan is not."""
+        largest = {class_key(_class_of(f)): f for f in sorted(classes, key=lambda f: f.size)}
+        confirmed = set(map(class_key, self._confirmed))
+        for folder in classes:
+            usual = largest[key := class_key(_class_of(folder))]
+            is_slip = 2 * folder.size <= usual.size
+            if _class_of(usual) != _class_of(folder) and not is_slip and key not in confirmed:
+                self.doubt = (
+                    f"{self._origin}: {usual.path!r} and {folder.path!r} may be one class or two. "
+                    f"Join them with {_confirmation(_class_of(usual))}, or confirm both to keep "
+                    "them apart."
+                )
 
     def _are_parts(self, folders: list[_Folder]) -> bool:
         """Whether folders that hold the same names are parts of a set, and those its classes."""
         shared = _shared_names(map(self._inside, folders))
-        if not shared or all(name.lower() in SPLITS for name in shared):
+        if not shared or are_splits(shared):
             return False
         outer = [folder.name for folder in folders]
         is_inner, is_outer = (
@@ -232,10 +255,13 @@ def _class_of(folder: _Folder) -> str:
 def _is_container(folder: _Folder, parent: _Folder) -> bool:
     """By its name, by the splits or the classes in it, or as it sorts nearly all of the images."""
     has_siblings = sum(n in parent.folders and n != folder.name for n in folder.folders) > 1
-    if _is_no_class_name(folder.name) or has_siblings or _holds_splits(folder):
+    if has_siblings or _holds_splits(folder) or folder.name in parent.of_camera:
         return True
-    is_nearly_all = len(parent.labelled) > 1 and folder.size >= 0.8 * parent.size
-    return _is_sorted(folder) and (is_nearly_all or not _CONTAINERS.isdisjoint(words(folder.name)))
+    if folder.name in parent.negated:
+        return False
+    is_nearly_all = folder.size >= 0.8 * parent.size and not all(map(_is_sorted, parent.labelled))
+    sounds_so = not _CONTAINERS.isdisjoint(words(folder.name))
+    return _is_no_class_name(folder.name) or (_is_sorted(folder) and (is_nearly_all or sounds_so))
 
 
 def _is_no_class_name(name: str) -> bool:
@@ -293,7 +319,8 @@ def _are_numbered(names: list[str]) -> bool:
 
 def _are_portions(names: list[str]) -> bool:
     letters = [word for word in words(names[0]) if not word.isdecimal()]
-    return _are_numbered(names) and (not letters or letters[-1] in _PORTIONS | _OCCASIONS)
+    is_portion = not letters or letters[-1] in _PORTIONS | _OCCASIONS
+    return (is_portion and _are_numbered(names)) or all(map(_CAMERA_FOLDER.fullmatch, names))
 
 
 def _confirmation(name: str) -> str:
