@@ -5,12 +5,15 @@ import csv
 import io
 import itertools
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from types import SimpleNamespace
 from typing import NamedTuple
+
+import pyarrow as pa
+import pyarrow.csv as arrow_csv
 
 from couq_dist.errors import UserError
 from couq_dist.io.columns import choose_column, plain
@@ -39,6 +42,8 @@ class Sheet:
     has_header: bool = True
     """If not, the columns are called 1, 2, …"""
     unit: str = "line"
+    parse: Callable[[Collection[str]], pa.Table] | None = None
+    """All rows at once, with these columns as numbers. Any untidy row is an `ArrowInvalid`."""
 
     def where(self, line: int) -> str:
         return f"{self.place}, {self.unit} {line}"
@@ -67,12 +72,13 @@ def read_csv(
     splits = {mark: [_cells(line, mark) for line in lines] for mark in _DELIMITERS}
     rank, start, mark = max(
         ((named(cells), -number, len(cells)), number, mark)
-        for mark, rows in splits.items()
-        for number, cells in enumerate(rows or [[]])
+        for mark, split in splits.items()
+        for number, cells in enumerate(split or [[]])
     )
     if rank[0]:
         header = splits[mark][start]
-        return Sheet(place, header, partial(_rows, content, place, mark, start + 1, header))
+        rows = partial(_rows, content, place, mark, start + 1, header)
+        return Sheet(place, header, rows, parse=partial(_parse, content, mark, start + 1, header))
 
     splits[_SPACES] = [_cells(line, _SPACES) for line in lines]
     keyed = {
@@ -96,6 +102,18 @@ def read_csv(
     if not (has_header := len(header) >= width):
         header = [str(number + 1) for number in range(width)]
     return Sheet(place, header, partial(_rows, content, place, mark, start, header), has_header)
+
+
+def _parse(
+    content: bytes, mark: str, start: int, header: list[str], numbers: Collection[str]
+) -> pa.Table:
+    types = dict.fromkeys(header, pa.string()) | dict.fromkeys(numbers, pa.float32())
+    return arrow_csv.read_csv(
+        pa.BufferReader(content),
+        arrow_csv.ReadOptions(skip_rows=start, column_names=header, block_size=2**24),
+        arrow_csv.ParseOptions(delimiter=mark),
+        arrow_csv.ConvertOptions(column_types=types, null_values=[]),
+    )
 
 
 def _lines(content: bytes, place: str) -> Iterator[str]:

@@ -306,3 +306,26 @@ def test_chosen_rows_come_in_the_order_asked_for(tmp_path, common_store):
     partitioned(tmp_path / "set")
     features = open_features(Source.of(tmp_path / "set", classes=["cat"]), store=common_store)
     np.testing.assert_array_equal(features.rows([1, 0, 1]), WIDE[[2, 0, 2]])
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda text: "A title\n\n" + text.replace("\n", "\r\n"),
+        lambda text: text.replace(",cat", ', "cat"'),
+        lambda text: text.replace(",", " , "),
+        lambda text: text.replace("dog\n", "dog\n,,\n" + text.partition("\n")[0] + "\n"),
+    ],
+)
+def test_numbered_columns_are_read_as_people_save_them(tmp_path, load, change):
+    (path := tmp_path / "a.csv").write_text(change(frame().to_csv(index=False)), newline="")
+    features = load(path)
+    assert (features.ids, features.labels) == (IDS, LABELS)
+    np.testing.assert_array_equal(features.vectors, WIDE)
+
+
+def test_an_unclosed_quote_far_down_swallows_no_embeddings(tmp_path, load):
+    rows = pd.DataFrame(np.arange(240).reshape(40, 6)).add_prefix("emb_").assign(label="cat")
+    (path := tmp_path / "a.csv").write_text(rows.to_csv().replace("209,cat", '209,"cat'))
+    with pytest.raises(UserError, match=r"line 36.*double quotes"):
+        load(path)

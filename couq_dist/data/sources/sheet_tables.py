@@ -19,6 +19,9 @@ from couq_dist.io import columns
 from couq_dist.io.csv import Sheet, TextRow, unguarded
 
 _BINARY = {"0", "1", "0.0", "1.0"}
+_UNTIDY = re.compile('["\r\n\0\ufeff]')  # a stray quote, or files joined end to end
+
+_Parsed = tuple[int, dict[str, list[str]], NDArray[np.float32]]
 
 
 @dataclass
@@ -60,20 +63,40 @@ def embedding_columns(sheet: Sheet, source: Source) -> tuple[str, list[str]] | N
 
 def sheet_part(sheet: Sheet, data: list[str], split: str | None = None) -> SheetPart:
     """`data` are the columns of its embeddings, if it has any."""
-    place_of = {name: place for place, name in enumerate(sheet.header)}
-    for name in data:
-        if name not in place_of:
-            raise UserError(f"{sheet.place} has no column {name!r}, as the other tables do.")
-    pick = itemgetter(*(place_of.pop(name) for name in data)) if data else None
-    for name in place_of:
+    for name in set(data).difference(sheet.header):
+        raise UserError(f"{sheet.place} has no column {name!r}, as the other tables do.")
+    others = list(dict.fromkeys(name for name in sheet.header if name not in data))
+    for name in others:
         if columns.plain(name) in map(columns.plain, (*columns.ID, *columns.LABEL)):
             sheet.column(name)  # refuses two of one name
-    texts: dict[str, list[str]] = {name: [] for name in place_of}
+    count, texts, embeddings = _at_once(sheet, data, others) or _by_row(sheet, data, others)
+    index = [name for name in sheet.header[:1] if name in ("", "Unnamed: 0")]
+    return SheetPart(sheet.place, count, others, texts, embeddings, split=split, index=index)
+
+
+def _at_once(sheet: Sheet, data: list[str], others: list[str]) -> _Parsed | None:
+    """None unless the rows are tidy. Arrow neither mends a row nor says on which line it is."""
+    if not sheet.parse or len(data) < 2 or len(data) + len(others) < len(sheet.header):
+        return None
+    try:
+        table = sheet.parse(data)
+    except pa.ArrowInvalid:
+        return None
+    texts = {name: list(map(str.strip, table[name].to_pylist())) for name in others}
+    if any(_UNTIDY.search("".join(cells)) for cells in texts.values()):
+        return None
+    return len(table), texts, np.column_stack([table[name].to_numpy() for name in data])
+
+
+def _by_row(sheet: Sheet, data: list[str], others: list[str]) -> _Parsed:
+    place_of = {name: place for place, name in enumerate(sheet.header)}
+    pick = itemgetter(*(place_of[name] for name in data)) if data else None
+    texts: dict[str, list[str]] = {name: [] for name in others}
     vectors: list[NDArray[np.float32]] = []
     count = 0
     for count, row in enumerate(sheet.rows(), 1):  # noqa: B007
-        for name, place in place_of.items():
-            texts[name].append(row.cells[place])
+        for name in others:
+            texts[name].append(row.cells[place_of[name]])
         if pick:
             vectors.append(_vector(sheet, row, pick(row.cells)))
             if len(vectors[-1]) != len(vectors[0]):
@@ -81,9 +104,7 @@ def sheet_part(sheet: Sheet, data: list[str], split: str | None = None) -> Sheet
                     f"{sheet.where(row.line)} has {len(vectors[-1])} values, where others have "
                     f"{len(vectors[0])}. Remove that row, or embed it again."
                 )
-    embeddings = np.stack(vectors) if vectors else np.empty((0, 0), np.float32)
-    index = [name for name in sheet.header[:1] if name in ("", "Unnamed: 0")]
-    return SheetPart(sheet.place, count, list(texts), texts, embeddings, split=split, index=index)
+    return count, texts, np.stack(vectors) if vectors else np.empty((0, 0), np.float32)
 
 
 def _listed(cell: str) -> list[str]:
