@@ -29,6 +29,10 @@ def suffix(name: str) -> str:
     return posixpath.splitext(name)[1].lower()
 
 
+def stem(name: str) -> str:
+    return posixpath.splitext(posixpath.basename(name))[0]
+
+
 def is_litter(path: str) -> bool:
     return any(map(_is_litter, path.split("/")))
 

@@ -430,3 +430,119 @@ def test_a_workbook_is_named(tmp_path, name):
     path = archive(tmp_path / "a.zip", {"[Content_Types].xml": b""}).rename(tmp_path / name)
     with pytest.raises(UserError, match="a workbook; save its sheet as CSV"):
         read(path)
+
+
+@pytest.mark.parametrize("name", ["set.zip", "set.tar.gz", "a.parquet", "a.csv", "a.npy", "a.npz"])
+def test_a_preview_is_not_taken_for_the_data_beside_it(tmp_path, name):
+    path, vectors = tmp_path / name, np.arange(24.0).reshape(4, 6)
+    frame = pd.DataFrame(vectors).add_prefix("emb_")
+    writers = {
+        ".parquet": frame.to_parquet,
+        ".csv": frame.to_csv,
+        ".npy": lambda path: np.save(path, vectors),
+        ".npz": lambda path: np.savez(path, vectors),
+    }
+    writers.get(path.suffix, lambda path: archive(path, {f"{n}.png": b"" for n in range(4)}))(path)
+    with pytest.raises(UserError, match=f"4 samples in files such as '{name}', and 1 in loose"):
+        read(lay_out(tmp_path, "set.png"))
+    assert read(lay_out(tmp_path, "b.png c.png d.png")) == "- - - -"  # their copy, or embeddings
+
+
+def test_a_depth_map_for_each_image_is_no_table(tmp_path):
+    for stem in "ab":
+        np.save(tmp_path / f"{stem}.npy", np.zeros((9, 9)))
+    assert read(lay_out(tmp_path, "a.png b.png")) == "- -"
+
+
+def voc(*names):
+    objects = "".join(f"<object><name>{name}</name></object>" for name in names)
+    return f"<annotation><owner><name>me</name></owner>{objects}</annotation>"
+
+
+SIDECARS = {
+    "voc.xml": voc,
+    "tag.xml": lambda *names: "<a>" + "".join(f"<Class>{n}</Class>" for n in names) + "</a>",
+    "labelme.json": lambda *names: json.dumps({"shapes": [{"label": name} for name in names]}),
+    "yolo.txt": lambda *names: "".join(f"{name} 0.5 0.5 0.1 0.2\n" for name in names),
+    "word.txt": lambda *names: "\n".join(names),
+}
+
+
+def with_sidecars(root, kind, folders, labels, place="{folder}"):
+    suffix, texts = kind.partition(".")[2], {}
+    for n, (folder, label) in enumerate(zip(folders.split(), labels.split(), strict=True)):
+        texts[f"{folder}/p{n}.png"] = ""
+        texts[f"{place.format(folder=folder)}/p{n}.{suffix}"] = SIDECARS[kind](*label.split("+"))
+    return lay_out(root, "", texts)
+
+
+@pytest.mark.parametrize("kind", SIDECARS)
+@pytest.mark.parametrize("place", ["{folder}", "labels"])
+def test_a_file_for_each_image_labels_those_outside_class_folders(tmp_path, kind, place):
+    with_sidecars(tmp_path, kind, "images " * 4, "cat+cat dog cat dog", place)
+    assert read(tmp_path) == "cat dog cat dog"
+    with_sidecars(tmp_path, kind, "images " * 4, "cat+dog dog cat dog", place)
+    with pytest.raises(UserError, match=f"may hold labels.*`label_column` to {kind.split('.')[1]}"):
+        open_path(Source.of(tmp_path)).samples.encode()
+    assert read(tmp_path, label_column=kind.split(".")[1]) == "- dog cat dog"
+
+
+@pytest.mark.parametrize("kind", SIDECARS)
+def test_a_file_for_each_image_stops_if_its_classes_cut_across_the_folders(tmp_path, kind):
+    with_sidecars(tmp_path, kind, "day1 day1 day2 day2", "cat dog cat dog")
+    with pytest.raises(UserError, match="other classes than their folders"):
+        read(tmp_path)
+    assert read(tmp_path, label_column=kind.split(".")[1]) == "cat dog cat dog"
+    assert read(tmp_path, literal_labels=["day1"]) == "day1 day1 day2 day2"
+
+
+@pytest.mark.parametrize("kind", SIDECARS)
+@pytest.mark.parametrize(
+    "labels",
+    ["0 0 0 0 0 0", "0 0 0 1 1 1", "pug pug lab rex rex rex", "a a b b b a", "0+1 0 1 0 1 0"],
+)
+def test_boxes_and_captions_leave_class_folders_standing(tmp_path, kind, labels):
+    assert read(with_sidecars(tmp_path, kind, "a a a b b b", labels)) == "a a a b b b"
+
+
+LISTED = "cat/1.png cat/2.png dog/1.png dog/3.png"
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [
+        {"train.txt": "cat/1.png\ndog/1.png", "test.txt": "cat/2.png\ndog/3.png"},
+        {"meta/train.txt": "cat/1\ndog/1", "meta/test.txt": "cat/2\ndog/3", "meta/test.mat": ""},
+        {"TrainImages.txt": "cat/1.png 0\ndog/1.png 1", "TestImages.txt": "2.png 0\n3.png 1"},
+        {"trainval.txt": "cat/1\ndog/1", "test.txt": "2\n3", "val.txt": "2"},
+        {"a.csv": "path,split\ncat/1,train\ncat/2,test\ndog/1,train\ndog/3,test"},
+    ],
+)
+def test_lists_beside_class_folders_give_the_splits(tmp_path, texts):
+    assert read(lay_out(tmp_path, LISTED, texts)) == "train:cat test:cat train:dog test:dog"
+    assert read(Source.of(tmp_path, splits=["test"]).unlabelled()) == "test:- test:-"
+
+
+@pytest.mark.parametrize(
+    ("texts", "message"),
+    [
+        (
+            {"train1.txt": "2.png", "test2.txt": "2.png"},
+            "train1.txt and test2.txt put 'cat/2.png' in",
+        ),
+        ({"train.txt": "2.png", "val.txt": "2.png"}, "val.txt and train.txt put"),
+        ({"test.txt": "1.png"}, "could be 'cat/1.png' or 'dog/1.png'"),
+        ({"test_list.mat": ""}, "If it lists no split"),
+    ],
+)
+def test_lists_of_splits_that_cannot_be_followed_stop(tmp_path, texts, message):
+    with pytest.raises(UserError, match=message):
+        read(lay_out(tmp_path, LISTED, texts))
+
+
+def test_a_split_folder_goes_before_a_lists_name_unless_test_images_would_be_trained_on(tmp_path):
+    lay_out(tmp_path, "test/cat/a.png train/cat/b.png", {"train.txt": "a.png\nb.png"})
+    assert read(tmp_path) == "test:cat train:cat"
+    (tmp_path / "train.txt").rename(tmp_path / "test.txt")
+    with pytest.raises(UserError, match=r"test.txt and its folder put 'train/cat/b.png'"):
+        read(tmp_path)

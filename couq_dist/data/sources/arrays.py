@@ -180,7 +180,7 @@ def _tag(name: str) -> Tag:
 
 
 def _own_words(name: str) -> list[str]:
-    words = columns.words(posixpath.splitext(posixpath.basename(name))[0])
+    words = columns.words(files.stem(name))
     return [word for word in words if not word.isdecimal() and not split_in(word)]
 
 

@@ -2,20 +2,20 @@
 
 import bisect
 import itertools
-import json
 import logging
 import posixpath
+import random
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
-from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 
 from couq_dist.data.decoding import images_among
 from couq_dist.data.matching import Matcher
 from couq_dist.data.names import label_text, looks_like_no_label, same_spelling
 from couq_dist.data.samples import are_splits, split_in
 from couq_dist.data.source import Source
+from couq_dist.data.sources import sidecars
 from couq_dist.data.sources.manifests import ManifestRow, open_sheet, read_manifest
 from couq_dist.errors import UserError
 from couq_dist.io import columns, files, parquet, sheets
@@ -38,9 +38,9 @@ OPAQUE = (
     ".feather",
     ".gz",
 )
-_SIDECARS = (".cls", ".json")
-_SUFFIXES = {*sheets.SUFFIXES, *parquet.SUFFIXES, *OPAQUE, *_SIDECARS, *sheets.MARKUP}
-_SIDECAR_KEYS = ("cls", *(name for name in columns.LIKELY_LABEL if name != "y"))
+_SUFFIXES = {*sheets.SUFFIXES, *parquet.SUFFIXES, *OPAQUE, *sidecars.SUFFIXES, *sheets.MARKUP}
+_SAMPLED_FILES = 500
+_HELD_OUT = ("test", "validation")
 _SOUNDS_LIKE_LABELS = re.compile(r"label|class|annot|metadata|truth|target")
 _OUR_OUTPUT = {"novelty", "is_novel", "embedding"}
 _KEEP_FOLDERS = "To keep the folders' labels, name one of them with --literal-label."
@@ -73,22 +73,32 @@ class LabelsBeside:
         self._labelled_by: dict[str, str] = {}
         self._matchers: dict[str, Matcher] = {}
         self._has_named_columns = False
+        self._split_by: dict[str, str] = {}
+        self._unread_split = ""
         self.has_replaced_folders = False
         self.why_unlabelled = ""
 
     def apply(self, others: list[str]) -> set[str]:
         """Returns the files that were read."""
-        source, used = self._source, set()
+        source, used = self._source, set[str]()
         if candidates := list(filter(may_hold_labels, others)):
-            if source.reads_labels:
-                used |= self._apply_sidecars(candidates)
-            # What is named after one image is its caption or its boxes.
-            stems = set(map(_stem, self._rows))
-            own = Counter(files.suffix(name) for name in candidates if _stem(name) in stems)
-            shared = [n for n in candidates if _stem(n) not in stems or own[files.suffix(n)] < 2]
+            paired = sidecars.paired(candidates, self._rows) if source.reads_labels else {}
+            for suffix in sidecars.SUFFIXES:
+                if suffix in paired and self._apply_sidecars(suffix, paired[suffix]):
+                    used |= paired[suffix].keys()
+                    break
+            # What is named after one image is no sheet.
+            stems = set(map(files.stem, self._rows))
+            own = Counter(files.suffix(name) for name in candidates if files.stem(name) in stems)
+            shared = [
+                n for n in candidates if files.stem(n) not in stems or own[files.suffix(n)] < 2
+            ]
             for name in sorted(set(shared) - used, key=lambda name: (not _is_metadata(name), name)):
-                if (source.reads_labels or _is_metadata(name)) and self._apply_sheet(name):
+                is_wanted = source.reads_labels or source.splits or _is_metadata(name)
+                if is_wanted and self._apply_sheet(name):
                     used.add(name)
+        if self._unread_split and not any(row.split in _HELD_OUT for row in self._rows.values()):
+            raise UserError(self._unread_split)
         if (named := source.label_column or source.group_column) and not self._has_named_columns:
             raise UserError(
                 f"{self._origin} has no label file with the column {named!r}. "
@@ -96,34 +106,58 @@ class LabelsBeside:
             )
         return used
 
-    def _apply_sidecars(self, candidates: list[str]) -> set[str]:
+    def _apply_sidecars(self, suffix: str, image_of: dict[str, str]) -> bool:
         """A label for each image in a file of its own, as WebDataset keeps them."""
-        image_of = {posixpath.splitext(name)[0]: name for name in self._rows}
-        for suffix in (".json",) if self._source.label_column else _SIDECARS:
-            pairs = ((name, image_of.get(name.removesuffix(suffix))) for name in candidates)
-            own = {name: image for name, image in pairs if image}
-            found = (self._sidecar(name, image) for name, image in own.items())
-            if (first := next(found, None)) and (suffix == ".cls" or first.label):
-                self._has_named_columns |= suffix == ".json"
-                is_decisive = suffix == ".cls" or bool(self._source.label_column)
-                self._take(f"*{suffix}", [first, *found], "", is_decisive)
-                return set(own)
-        return set()
+        column, group = self._source.label_column, self._source.group_column
+        keys = [column] if column else sidecars.LABEL_KEYS
+        is_named = column == suffix[1:]
+        label_in: Callable[[bytes], str | None]
+        if suffix == ".json" and sidecars.field(self._read(next(iter(image_of))), keys):
+            label_in = partial(sidecars.field, names=keys)
+        elif suffix == ".cls" and (is_named or not column):
+            label_in = label_text
+        elif is_named or (not column and self._are_classes_in(suffix, image_of)):
+            label_in = partial(_only_class, suffix)
+        else:
+            return False
+        entries = []
+        for name, image in image_of.items():
+            content = self._read(name)
+            own_group = sidecars.field(content, [group]) if group else None
+            entries.append(ManifestRow(image, image, label_in(content), None, own_group))
+        self._has_named_columns |= suffix == ".json" or is_named
+        self._take(f"*{suffix}", entries, "", suffix == ".cls" or bool(column))
+        return True
 
-    def _sidecar(self, name: str, image: str) -> ManifestRow:
-        content, source = self._read(name), self._source
-        if name.endswith(".cls"):
-            return ManifestRow(image, image, label_text(content), None, None)
-        record = {}
-        with suppress(ValueError, TypeError, RecursionError):
-            record = {**json.loads(content)}
-
-        def value(given: str | None, usual: tuple[str, ...] = ()) -> str | None:
-            found = record.get(columns.find_column(list(record), [given] if given else usual))
-            return None if isinstance(found, list | dict) else label_text(found)
-
-        label = value(source.label_column, _SIDECAR_KEYS)
-        return ManifestRow(image, image, label, None, value(source.group_column))
+    def _are_classes_in(self, suffix: str, image_of: dict[str, str]) -> bool:
+        """Boxes and captions are ordinary in class folders, but not one class each across them."""
+        if self._are_folders_confirmed or len(image_of) < 2:
+            return False
+        names = list(image_of)
+        names = random.Random(0).sample(names, min(len(names), _SAMPLED_FILES))
+        found = [sidecars.classes_in(self._read(name), suffix) for name in names]
+        labels = [min(classes, default=None) for classes in found]
+        are_single = all(len(classes) < 2 for classes in found)
+        are_classes = are_single and _are_categories(labels)
+        remedy = (
+            f"To label each image that has one class there, set `label_column` to {suffix[1:]}."
+        )
+        if not self._classes:
+            if any(labels) and not are_classes:
+                self._pass_over(f"Files such as {names[0]} may hold labels. {remedy}")
+            return are_classes
+        folders = (self._folder_label[image_of[name]] for name in names)
+        pairs = [(f, label) for f, label in zip(folders, labels, strict=True) if f and label]
+        # Kinds of a folder's class, or a kind that holds several folders, leave those standing.
+        per_folder, per_label = (len({pair[side] for pair in pairs}) for side in (0, 1))
+        do_cross = len(set(pairs)) > max(per_folder, per_label) or per_folder == 1 < per_label
+        do_agree = 2 * sum(itertools.starmap(same_spelling, pairs)) > len(pairs)
+        if are_classes and do_cross and not do_agree:
+            raise UserError(
+                f"{self._origin}: files such as {names[0]} give the images other classes than "
+                f"their folders do. {remedy} {_KEEP_FOLDERS}"
+            )
+        return False
 
     def _apply_sheet(self, name: str) -> bool:
         source, is_metadata = self._source, _is_metadata(name)
@@ -143,13 +177,36 @@ class LabelsBeside:
             self._take(name, rows, folder, is_metadata or bool(source.label_column))
         elif source.reads_labels:
             self._check_other_columns(name, sheet, rows)
+        named = split_in(posixpath.basename(name))
         for row in rows:
             own = self._rows.get(row.file) or row._replace(label=None)
-            split = own.split
-            if is_metadata or self._labelled_by.get(row.file) == name:
-                split = row.split or split or split_in(posixpath.basename(name))
+            split = self._split(own, name, row.split or named, is_column=bool(row.split))
             self._rows[row.file] = own._replace(split=split, group=row.group or own.group)
-        return is_labelled or is_metadata
+        return is_labelled or is_metadata or bool(named) or any(row.split for row in rows)
+
+    def _split(
+        self, own: ManifestRow, name: str, listed: str | None, is_column: bool
+    ) -> str | None:
+        """A column goes before a folder, and a folder before a file's name. Lists must agree."""
+        other = self._split_by.get(own.file)
+        if not listed or (other and _is_metadata(other)):
+            return own.split
+        if other:  # An image in two held-out lists is tested on, and trainval holds val.
+            both = {own.split, listed}
+            has_val = "trainval" in columns.plain(name + other) and "test" not in both
+            is_leak = "train" in both and len(both) > 1 and not has_val
+            listed = next(split for split in (*_HELD_OUT, "train") if split in both)
+        else:
+            is_leak = (own.split, listed) == ("train", "test") and not is_column
+        if is_leak:
+            raise UserError(
+                f"{self._origin}: {name} and {other or 'its folder'} put {own.file!r} in different "
+                "splits. Keep one list for each split, with no image in two."
+            )
+        if own.split and not other and not is_column:
+            return own.split
+        self._split_by[own.file] = name
+        return listed
 
     def _open(self, name: str, folder: str) -> tuple[Sheet, list[ManifestRow], bool] | None:
         """None for a file that is not about the images. One that is, and is unreadable, stops."""
@@ -178,9 +235,14 @@ class LabelsBeside:
                 return None
             is_opaque = files.suffix(name) in OPAQUE or bool(content and other_kind(content))
             if not name.lower().endswith(("metadata.csv", "metadata.jsonl")):
-                if self._are_folders_confirmed or not (is_opaque or self._are_named_in(content)):
+                is_held_out = split_in(posixpath.basename(name)) in _HELD_OUT
+                few = min(3, len(self._images))
+                is_about = is_opaque or self._named_in(content) >= (1 if is_held_out else few)
+                if self._are_folders_confirmed or not is_about:
                     return None
                 if not (_SOUNDS_LIKE_LABELS.search(name.lower()) or _speaks_of_labels(content)):
+                    if is_held_out:
+                        self._unread_split = f"{error} If it lists no split, move it out."
                     self._pass_over(f"{name} may label the images, but cannot be read: {error}")
                     return None
             remedy = _KEEP_FOLDERS if self._classes and not _is_metadata(name) else ""
@@ -255,10 +317,9 @@ class LabelsBeside:
         first, end = (bisect.bisect_left(self._images, folder + mark) for mark in "/0")
         return self._images[first:end]
 
-    def _are_named_in(self, content: bytes) -> bool:
+    def _named_in(self, content: bytes) -> int:
         text = content[: 2**24].replace(b"\0", b"").decode(errors="replace")
-        found = self._words.intersection(re.split(r"""[\s,;:|"'<>/\\]+""", text))
-        return len(found) >= min(3, len(self._images))
+        return len(self._words.intersection(re.split(r"""[\s,;:|"'<>/\\]+""", text)))
 
     @cached_property
     def _images(self) -> list[str]:
@@ -268,7 +329,14 @@ class LabelsBeside:
     def _words(self) -> set[str]:
         """How a text would name the images. Numbers alone could be anything."""
         names = {posixpath.basename(image).split()[-1] for image in self._images}
-        return names | {stem for stem in map(_stem, names) if not stem.isdigit() and len(stem) > 2}
+        return names | {
+            stem for stem in map(files.stem, names) if not stem.isdigit() and len(stem) > 2
+        }
+
+
+def _only_class(suffix: str, content: bytes) -> str | None:
+    classes = sidecars.classes_in(content, suffix)
+    return classes.pop() if len(classes) == 1 else None
 
 
 def _is_legend(sheet: Sheet, images: int) -> bool:
@@ -276,7 +344,9 @@ def _is_legend(sheet: Sheet, images: int) -> bool:
     rows = [row.cells for row in itertools.islice(sheet.rows(), (images + 1) // 2)]
     cells = [set(column) for column in zip(*rows, strict=True)]
     counts = [set(map(str, range(first, first + len(rows)))) for first in (0, 1)]
-    is_few = 2 * len(rows) < images and not any(images_among(row) for row in rows)
+    is_few = (
+        2 * len(rows) < images and len(cells) > 1 and not any(images_among(row) for row in rows)
+    )
     return is_few and all(len(c) == len(rows) for c in cells) and any(c in counts for c in cells)
 
 
@@ -317,9 +387,5 @@ def _joined(folder: str, file: str) -> str:
     return file if "://" in file else posixpath.normpath(posixpath.join(folder, file))
 
 
-def _stem(name: str) -> str:
-    return posixpath.splitext(posixpath.basename(name))[0]
-
-
 def _is_metadata(name: str) -> bool:
-    return _stem(name).lower() == "metadata"
+    return files.stem(name).lower() == "metadata"

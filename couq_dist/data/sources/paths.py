@@ -3,6 +3,7 @@
 import itertools
 import logging
 import re
+from contextlib import closing, suppress
 
 from couq_dist.data.decoding import images_among, is_image
 from couq_dist.data.images import ImageSet
@@ -13,7 +14,7 @@ from couq_dist.data.sources import arrays, folders, manifests, shards, sheet_tab
 from couq_dist.data.sources.tables import Table
 from couq_dist.errors import UserError
 from couq_dist.io import files, parquet, sheets
-from couq_dist.io.archives import is_archive
+from couq_dist.io.archives import Archive, is_archive
 from couq_dist.io.csv import Sheet
 from couq_dist.io.kinds import other_kind_at
 from couq_dist.io.location import Location
@@ -21,6 +22,7 @@ from couq_dist.io.location import Location
 logger = logging.getLogger(__name__)
 
 _FEW_IMAGES = 5
+_MOST_PREVIEWS = 20
 
 
 def open_path(source: Source) -> ImageSet | Table:
@@ -30,9 +32,10 @@ def open_path(source: Source) -> ImageSet | Table:
     origin, suffix = str(place), files.suffix(place.name)
     if place.is_folder():
         names = files.walk(place)
-        return _shards_or_table(place, names, source, origin) or folders.open_folder(
-            place, names, source
-        )
+        if found := _shards_or_table(place, names, source, origin):
+            return found
+        _refuse_previews(place, names, source)
+        return folders.open_folder(place, names, source)
     root, names = place.parent, [place.name]
     if is_image(place.name):
         return folders.open_folder(root, names, source)
@@ -54,6 +57,36 @@ def open_path(source: Source) -> ImageSet | Table:
         f"{place} is not a kind of file that can be read. Give a folder, tar or zip file of "
         "images, a CSV or JSON manifest, or embeddings as Parquet, CSV, .npy or .npz."
     )
+
+
+def _refuse_previews(root: Location, names: list[str], source: Source) -> None:
+    """A few pictures beside archives or tables of many more samples may only show those."""
+    images = images_among(names)
+    if not 0 < len(images) <= _MOST_PREVIEWS:
+        return
+    stems = set(map(files.stem, images))
+    others = [name for name in names if not is_image(name)]
+    own = {name for name in others if files.stem(name) in stems}
+    # A file for each picture is its mask or its depth.
+    counts = {n: _count(root, n, source) for n in others if n not in own or len(own) < 2}
+    if (total := sum(counts.values())) >= 2 * len(images):
+        raise UserError(
+            f"{root} has {total:,} samples in files such as {max(counts, key=counts.__getitem__)!r}"
+            f", and {len(images)} in loose images such as {images[0]!r}. Give the path of the file "
+            "or folder to read, or move the others out."
+        )
+
+
+def _count(root: Location, name: str, source: Source) -> int:
+    if is_archive(name):
+        with closing(Archive(root / name)) as archive:
+            return len(images_among(archive.names))
+    with suppress(UserError):  # no table
+        found = _shards_or_table(root, [name], source.unlabelled(), str(root))
+        if isinstance(found, Table):
+            return sum(part.count for part in found.parts)
+        return len(found.samples) if found else 0
+    return 0
 
 
 def _lists_images(sheet: Sheet, matcher: Matcher) -> bool:
