@@ -4,7 +4,7 @@ import shlex
 import sys
 from contextlib import redirect_stdout
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -28,16 +28,13 @@ def sweep(
     ] = False,
 ) -> None:
     """Extract what is missing, run the grid, and print the leaderboard."""
+    options: dict[str, Any] = {"output": output, "address": address, "overrides": overrides or ()}
     if dry_run:
-        print(
-            couq_dist.plan_sweep(config, output=output, address=address, overrides=overrides or ())
-        )
+        print(couq_dist.plan_sweep(config, **options))
         return
     # Ray's warnings, and what a user's method prints, are no part of the leaderboard.
     with on_ctrl_c(), redirect_stdout(sys.stderr):
-        results = couq_dist.sweep(
-            config, output=output, address=address, overrides=overrides or (), in_process=in_process
-        )
+        results = couq_dist.sweep(config, in_process=in_process, **options)
     rows = results.rows()
     print(results.text(), end="")
     place = shlex.quote(str(results.store.location))

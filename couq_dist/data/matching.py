@@ -6,7 +6,7 @@ import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from urllib.parse import unquote
 
 from couq_dist.data.decoding import is_image
@@ -38,7 +38,7 @@ class Matcher:
         names: Callable[[], Sequence[str]],
         there: Callable[[Sequence[str]], Iterable[object]] | None = None,
     ) -> None:
-        self._list, self._there = names, there
+        self._names, self._there = cache(names), there
 
     def knows(self, cell: str) -> bool:
         """Whether a cell looks like an image's path, or could mean one of the names."""
@@ -88,7 +88,7 @@ class Matcher:
             return found
         for level, rule in enumerate((self._same_form, self._same_tail, self._same_name)):
             matched = len(set(found) - {None})
-            if level and 2 * matched >= min(len(set(cells)), len(self._names)):
+            if level and 2 * matched >= min(len(set(cells)), len(self._names())):
                 break
             fits = {n: rule(cells[n]) for n, name in enumerate(found) if not name and cells[n]}
             if rule == self._same_name and 2 * sum(map(bool, fits.values())) < len(fits):
@@ -164,18 +164,14 @@ class Matcher:
                     return
 
     @cached_property
-    def _names(self) -> Sequence[str]:
-        return self._list()
-
-    @cached_property
     def _known(self) -> set[str]:
-        return set(self._names)
+        return set(self._names())
 
     @cached_property
     def _by_stem(self) -> dict[str, dict[PathParts, list[str]]]:
         """Within a stem, by the last folder too: a thousand classes may each have a 1.jpg."""
         index: dict[str, dict[PathParts, list[str]]] = defaultdict(lambda: defaultdict(list))
-        for name in self._names:
+        for name in self._names():
             parts = _parts(name)
             index[parts[-1]][parts[-2:]].append(name)
         return index

@@ -25,7 +25,7 @@ COLUMN_INCHES = 3.25
 
 
 def contents_of(run, **filters):
-    return Contents.of(Sweep(Results(run, **filters)))
+    return Contents(Sweep(Results(run, **filters)))
 
 
 def table_of(contents, name):
@@ -99,7 +99,7 @@ def test_a_report_on_a_part_or_on_several_runs_leaves_the_full_one(couq, make, t
 def test_several_runs_share_a_table(make, tmp_path):
     for method in ("couq", "dfm"):
         make.run(tmp_path / method, make.grid(method=[method]), name=method)
-    contents = Contents.of(Sweep(Results(tmp_path / "couq", tmp_path / "dfm")))
+    contents = Contents(Sweep(Results(tmp_path / "couq", tmp_path / "dfm")))
     paired = table_of(contents, "auroc-paired").rows["dfm"][0].estimate.mean
     means = [Results(tmp_path / method).trials().auroc.mean() for method in ("dfm", "couq")]
     assert paired == pytest.approx(100 * (means[0] - means[1]))

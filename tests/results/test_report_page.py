@@ -29,7 +29,7 @@ def visit(browser, tmp_path):
 
     def open_report(store):
         file.parent.mkdir()
-        file.write_text(render_page(Contents.of(Sweep(Results(store.location)))), "utf-8")
+        file.write_text(render_page(Contents(Sweep(Results(store.location)))), "utf-8")
         page.goto(file.as_uri())
         return page
 

@@ -136,7 +136,7 @@ def open_npy(root: Location, names: list[str], source: Source, origin: str) -> T
     candidates = [name for name in arrays if not _role(name, source)] or arrays
     shapes = (Array(root / name).shape() for name in candidates[:: len(candidates) // 8 + 1])
     if len(candidates) > 1 and all(math.prod(shape) in shape for shape in shapes):
-        samples = describe(origin, names, arrays, lambda n: files.read(root / n), source)
+        samples = describe(root, names, arrays, source)
         cells: dict[str, Sequence[Any]] = {
             "id": samples.ids,
             "label": samples.labels,

@@ -26,9 +26,7 @@ logger = logging.getLogger(__name__)
 
 def open_folder(root: Location, names: list[str], source: Source) -> ImageSet:
     """The images among `names`, the files below `root`."""
-    samples = describe(
-        str(root), names, images_among(names), lambda n: files.read(root / n), source
-    )
+    samples = describe(root, names, images_among(names), source)
     return ImageSet(samples, ImageReader(root), [Address(name) for name in samples.ids])
 
 
@@ -50,36 +48,26 @@ def open_archives(root: Location, names: list[str], source: Source, origin: str)
     sheets = list(filter(label_files.may_hold_labels, names))
 
     with_images = [name for name in archives if images[name]]
-    parts: list[tuple[Samples, list[Address]]] = []
+    split_of = {name: split_in(name) if len(archives) > 1 else None for name in archives}
+    rows: dict[Address, ManifestRow] = {}
+    why = ""
     for together in [[name] for name in with_images] if do_clash else [archives]:
         here = {image: at for name in together for image, at in images[name].items()}
         beside = {member: text for name in together for member, text in texts[name].items()}
         split = split_in(together[0])
         loose = [name for name in sheets if not do_clash or (split and split_in(name) == split)]
         read = partial(_read, root, beside)
-        samples = describe(origin, [*here, *beside, *loose], list(here), read, source)
-        # In the archives' own order, in which they are quickest to read.
-        place = {id: row for row, id in enumerate(samples.ids)}
-        samples = samples.take([place[image] for image in here if image in place])
-        found = [here[id] for id in samples.ids]
-        ids = [
-            f"{at.file}/{id}" if do_clash else id for id, at in zip(samples.ids, found, strict=True)
-        ]
-        split_of = {name: split_in(name) if len(archives) > 1 else None for name in together}
-        splits = [own or split_of[at.file] for own, at in zip(samples.splits, found, strict=True)]
-        parts.append((replace(samples, ids=ids, splits=splits), found))
-    joined = replace(
-        parts[0][0],
-        ids=[id for part, _ in parts for id in part.ids],
-        labels=[label for part, _ in parts for label in part.labels],
-        splits=[split for part, _ in parts for split in part.splits],
-        groups=[group for part, _ in parts for group in part.groups or ()] or None,
-    )
-    addresses = [at for _, found in parts for at in found]
-    if source.reads_labels and len(with_images) > 1 and not any(joined.labels):
+        described, reason = _rows(origin, [*here, *beside, *loose], list(here), read, source)
+        why = why or reason
+        for image, at in here.items():  # in the archives' own order, which is quickest to read
+            if row := described.get(image):
+                id = f"{at.file}/{image}" if do_clash else image
+                rows[at] = row._replace(id=id, split=row.split or split_of[at.file])
+    samples = samples_of(list(rows.values()), source, origin, why)
+    if source.reads_labels and len(with_images) > 1 and not any(samples.labels):
         label_of = _labels_of_archives(with_images, source, origin)
-        joined = replace(joined, labels=[label_of[at.file] for at in addresses])
-    return ImageSet(joined, ImageReader(root), addresses)
+        samples = replace(samples, labels=[label_of[at.file] for at in rows])
+    return ImageSet(samples, ImageReader(root), list(rows))
 
 
 def _labels_of_archives(archives: list[str], source: Source, origin: str) -> dict[str, str | None]:
@@ -100,10 +88,15 @@ def _read(root: Location, packed: dict[str, bytes], name: str) -> bytes:
     return packed[name] if name in packed else files.read(root / name)
 
 
-def describe(
+def describe(root: Location, names: list[str], wanted: list[str], source: Source) -> Samples:
+    """The samples `wanted` among `names`, the files below `root`."""
+    rows, why = _rows(str(root), names, wanted, partial(_read, root, {}), source)
+    return samples_of([rows[name] for name in sorted(rows)], source, str(root), why)
+
+
+def _rows(
     origin: str, names: list[str], wanted: list[str], read: Callable[[str], bytes], source: Source
-) -> Samples:
-    """The samples `wanted` among the files `names`, of which `read` gives any other's content."""
+) -> tuple[dict[str, ManifestRow], str]:
     if not wanted:
         found = f"It holds {names[0]!r}. " if names else ""
         raise UserError(
@@ -129,5 +122,4 @@ def describe(
             raise UserError(layout.doubt)
         if layout.notice:
             logger.warning(layout.notice)
-    ordered = [rows[name] for name in sorted(rows)]
-    return samples_of(ordered, source, origin, beside.why_unlabelled or layout.why_unlabelled)
+    return rows, beside.why_unlabelled or layout.why_unlabelled

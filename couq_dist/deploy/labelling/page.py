@@ -56,14 +56,14 @@ class Page:
     def __init__(
         self, interview: Interview, pool: Pool, save: Callable[[Conclusion], Adapted]
     ) -> None:
-        self._session = Session(interview, pool)
-        self._view = View(self._session)
+        self._session = session = Session(interview, pool)
+        self._view = View(session)
         self._save = save
         self._moves: dict[str, Callable[[_Move], web.Response]] = {
             "answer": self._answer,
-            "undo": self._undo,
-            "redo": self._redo,
-            "more": self._more,
+            "undo": lambda _: self._step(session.can_undo, session.undo),
+            "redo": lambda _: self._step(session.can_redo, session.redo),
+            "more": lambda _: self._step(True, partial(session.ask_more, _MORE_QUESTIONS)),
             "suggestions": self._suggestions,
             "result": lambda _: web.json_response(self._view.result()),
             "finish": self._finish,
@@ -161,20 +161,10 @@ class Page:
         self._session.answer(move.rows, name)
         return self._current()
 
-    def _undo(self, move: _Move) -> web.Response:
-        if not self._session.can_undo:
+    def _step(self, is_possible: bool, step: Callable[[], None]) -> web.Response:
+        if not is_possible:
             return self._current(HTTPStatus.CONFLICT)
-        self._session.undo()
-        return self._current()
-
-    def _redo(self, move: _Move) -> web.Response:
-        if not self._session.can_redo:
-            return self._current(HTTPStatus.CONFLICT)
-        self._session.redo()
-        return self._current()
-
-    def _more(self, move: _Move) -> web.Response:
-        self._session.ask_more(_MORE_QUESTIONS)
+        step()
         return self._current()
 
     def _suggestions(self, move: _Move) -> web.Response:

@@ -5,11 +5,10 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
-
 from couq_dist.errors import UserError, suggest
 from couq_dist.io.keys import content_key
 from couq_dist.io.location import Location, Place
+from couq_dist.results.leaderboard import listed
 from couq_dist.results.run import Results
 
 FIGURE_FORMATS = ("pdf", "png", "svg")
@@ -49,7 +48,7 @@ def write_report(
     if isinstance(run, Sequence) and not isinstance(run, str):
         run = Results(*run)
     results = (run if isinstance(run, Results) else Results(run)).where(**filters)
-    contents = Contents.of(Sweep(results, reference))
+    contents = Contents(Sweep(results, reference))
     folder = _usual_folder(results) if output is None else Location.of(output)
 
     files = {"report.html": render_page(contents).encode()}
@@ -71,7 +70,7 @@ def _usual_folder(results: Results) -> Location:
     """A report on more or less than one whole run is named so, and leaves that run's alone."""
     first, *others = results.locations
     parts = [f"with-{other.name}" for other in others] + [
-        f"{column}-{'+'.join(map(str, np.atleast_1d(values)))}"
+        f"{column}-{'+'.join(map(str, listed(values)))}"
         for column, values in sorted(results.filters.items())
     ]
     name = "_".join(["report", *parts])

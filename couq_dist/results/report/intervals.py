@@ -14,7 +14,6 @@ BySeed = Mapping[int, float]
 class Estimate:
     mean: float
     margin: float | None  # half the width of Student's interval; None for one seed
-    seeds: int
 
     @property
     def bounds(self) -> tuple[float, float]:
@@ -30,7 +29,7 @@ def estimate(by_seed: BySeed) -> Estimate | None:
     if n == 0:
         return None
     margin = float(stdtrit(n - 1, 0.975)) * stdev(values) / sqrt(n) if n > 1 else None
-    return Estimate(fmean(values), margin, n)
+    return Estimate(fmean(values), margin)
 
 
 def difference(ours: BySeed, reference: BySeed) -> BySeed:

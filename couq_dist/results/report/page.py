@@ -3,8 +3,7 @@
 import base64
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, is_dataclass, replace
+from dataclasses import fields, is_dataclass, replace
 from datetime import UTC, datetime
 from importlib import resources
 from math import inf
@@ -18,44 +17,31 @@ from couq_dist.io.text import printable
 from couq_dist.results.leaderboard import distinct, grouped
 from couq_dist.results.report import paper
 from couq_dist.results.report.charts import Axis, Chart, y_axis
-from couq_dist.results.report.classes import ClassTable, class_tables
+from couq_dist.results.report.classes import class_tables
 from couq_dist.results.report.curves import curves
 from couq_dist.results.report.sweep import PANEL, Sweep
 from couq_dist.results.report.tables import (
     ScoreTable,
-    TablePair,
     comparisons,
     detail_tables,
     paper_comparisons,
 )
-from couq_dist.results.report.trials import TrialView, trials_of
+from couq_dist.results.report.trials import trials_of
 from couq_dist.results.schemas import Row
 from couq_dist.results.text import axis_text
 
 _SCRIPTS = ("elements.js", "charts.js", "tables.js", "page.js")
 
 
-@dataclass(frozen=True)
 class Contents:
-    sweep: Sweep
-    comparisons: Sequence[TablePair]
-    paper_comparisons: Sequence[TablePair]
-    details: Sequence[ScoreTable]
-    curves: Sequence[Chart]
-    classes: Sequence[ClassTable]
-    trials: Sequence[TrialView]
-
-    @classmethod
-    def of(cls, sweep: Sweep) -> "Contents":
-        return cls(
-            sweep,
-            comparisons(sweep),
-            paper_comparisons(sweep),
-            detail_tables(sweep),
-            curves(sweep),
-            class_tables(sweep),
-            trials_of(sweep),
-        )
+    def __init__(self, sweep: Sweep) -> None:
+        self.sweep = sweep
+        self.comparisons = comparisons(sweep)
+        self.paper_comparisons = paper_comparisons(sweep)
+        self.details = detail_tables(sweep)
+        self.curves = curves(sweep)
+        self.classes = class_tables(sweep)
+        self.trials = trials_of(sweep)
 
     @property
     def tables(self) -> list[ScoreTable]:
