@@ -13,9 +13,9 @@ datasets:
 methods:
   - propagation
   - {name: propagation, label: count_known, new_classes: 10}
-  # Without exemplars, the covariance has to do their work, and the head is kept smooth.
-  - {name: propagation, label: means_only, new_classes: 10, buffer: 0, whitening: 10, ridge: 30}
+  - {name: propagation, label: means_only, new_classes: 10, buffer: 0, even_classes: [false, true]}
   - {name: nearest_mean, clusters: 10}
+  - {name: nearest_mean, label: nearest_mean_even, clusters: 10, even_classes: true, sharpness: 30, steps: 20}
   - {name: couq_unsupervised, head: kernel, clusters: 10}
 budgets: 0
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]

@@ -12,6 +12,7 @@ from couq_dist.compute.linear import normalise, places_in, softmax
 from couq_dist.compute.neighbours import nearest
 from couq_dist.compute.prototypes import WeightedSamples
 from couq_dist.methods.learner import Learner
+from couq_dist.methods.parts.even_prior import EvenPrior
 from couq_dist.methods.parts.grouping import find_groups, unused_group_labels
 from couq_dist.methods.parts.kernel_head import Space
 from couq_dist.methods.parts.labels import NO_ROWS, PoolLabels, Rounds
@@ -28,6 +29,7 @@ class NearestMeanSettings(Settings):
     sharpness: float = Field(default=15.0, gt=0)
     clusters: int | None = Field(default=None, ge=1)
     far_share: float = Field(default=0.7, gt=0, le=1)
+    even_classes: bool = False
 
 
 class NearestMean(Learner):
@@ -90,8 +92,9 @@ class NearestMean(Learner):
             np.append(self.owners, new),
             known.labelled_rows,
         )
+        shares_from = EvenPrior(len(old)).shares if self.settings.even_classes else softmax
         for _ in range(self.settings.steps):
-            shares = softmax(
+            shares = shares_from(
                 self.settings.sharpness * points @ xp.concat([old, normalise(centres)]).T
             )
             shares[answered] = 0

@@ -23,6 +23,7 @@ from couq_dist.methods.parts.kernel_head import CENTRES, WHITENING, KernelHead, 
 from couq_dist.methods.parts.labels import NO_ROWS, SKIP, PoolLabels, Progress, Rounds
 from couq_dist.methods.parts.pool_classifier import (
     FROM_ANSWERS,
+    FROM_EVEN_GROUPS,
     FROM_GROUPS,
     SPREADING_ONLY,
     PoolClassifier,
@@ -57,7 +58,7 @@ class PropagationSettings(Settings):
     neighbours: int = Field(default=10, ge=1, le=100)
     expansion: float = Field(default=2.0, ge=0)
     query: Annotated[str, AfterValidator(_known_query)] = _OWN_QUERY
-    novelty_power: float = Field(default=4.0, ge=0)
+    novelty_power: float = Field(default=3.0, ge=0)
     query_rounds: int = Field(default=4, ge=1)
     head_advice: float = Field(default=5.0, ge=0)
     mixture: bool = True
@@ -65,7 +66,14 @@ class PropagationSettings(Settings):
     old_share: float = Field(default=1.0, ge=0, le=1)
     least_support: float = Field(default=0.25, ge=0, le=1)
     new_classes: int | None = Field(default=None, ge=1)
+    even_classes: bool = False
     novelty_score: Literal["total", "distance"] = "total"
+
+    @model_validator(mode="before")
+    @classmethod
+    def _suit_class_means(cls, given: Any) -> Any:
+        """Without exemplars, the covariance has to do their work, and the head is kept smooth."""
+        return {"whitening": 30, "ridge": 100, **given} if given.get("buffer") == 0 else given
 
     @model_validator(mode="after")
     def _keeps_something(self) -> Self:
@@ -124,7 +132,8 @@ class Propagation(Learner):
                 self.progress, self.new_classes = Progress(reading.new_odds, 0.0), NO_ROWS
                 return
             rows, labels = self._discover(reading)
-            mixture = FROM_GROUPS if len(rows) else FROM_ANSWERS
+            from_groups = FROM_EVEN_GROUPS if settings.even_classes else FROM_GROUPS
+            mixture = from_groups if len(rows) else FROM_ANSWERS
         mixture = mixture if settings.mixture else SPREADING_ONLY
         belief = reading.classifier.classify(rows, labels, mixture)
         unknown = stays_unknown(reading.graph, reading.new_odds, known, self.classes)
@@ -187,9 +196,10 @@ class Propagation(Learner):
         """The rows that look new, and unnamed labels for their groups."""
         count = self.settings.new_classes
         named = np.flatnonzero(self.memory.held_out & (self.memory.labels >= 0))
-        variance = variance_within(self.memory.samples, named)
+        embed, graph = self.head.space.embed, reading.graph
+        variance = variance_within(embed(self.memory.features[named]), self.memory.labels[named])
         rows, groups = discover(
-            reading.unit, reading.graph, reading.new_odds, count, variance, self.fitter, self.rng
+            embed(reading.unit), graph, reading.new_odds, count, variance, self.fitter, self.rng
         )
         return rows, unused_group_labels(self.classes, groups.max(initial=-1) + 1)[groups]
 

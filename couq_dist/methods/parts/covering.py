@@ -12,7 +12,8 @@ from couq_dist.methods.parts.pool_graph import PoolGraph
 MOST_QUERIES = 2000  # of one `Covering`, to bound the kernel among its candidates
 _CANDIDATES = 600
 _SHARPNESS = 3.5  # of that kernel
-_NOVELTY_SLOPE = 2.5  # a row's log weight, for each standard deviation of its novelty
+# A row's log weight for each standard deviation of its novelty, where much is new and where little.
+_NOVELTY_SLOPES = 0.6, 2.5
 _LEAST_WEIGHT = 1e-6
 _WEIGHT_WHEN_SURE = 0.05  # of a candidate whose class the answers so far have settled
 # Coverage prefers the middle of a crowd. This power of a row's own weight lets a rare class win.
@@ -35,7 +36,8 @@ class Covering:
         # With no more new-looking rows than questions, the most novel rows matter most.
         rarity = budget / max(int(np.sum(new_odds > 0)), budget)
         standardised = (novelty - novelty.max()) / (novelty.std() + TINY)
-        weights = graph.isolation**isolation_power * np.exp(rarity * _NOVELTY_SLOPE * standardised)
+        slope = np.interp(rarity, (0, 1), _NOVELTY_SLOPES)
+        weights = graph.isolation**isolation_power * np.exp(slope * standardised)
         weights = weights / (weights.max() + TINY) + _LEAST_WEIGHT
         rows = known.open_rows
         drawn, factors = priority_sample(weights[rows], max(_CANDIDATES, 2 * budget), rng)

@@ -16,14 +16,13 @@ _FEWEST_A_GROUP = 10
 _MOST_SAMPLES = 4000  # that K-means is fitted to
 # The least odds and the most relative escape of a row that is grouped, and of a surely new one.
 _GROUPED, _SURE = (-1.5, 0.7), (0.0, 0.3)
-_COUNT_POWER = 0.15  # of the penalty on many groups, which decides where silhouettes are level
-_LOOSENESS_POWER = 2.0  # groups looser than the known classes mix classes, the worse mistake
-_CLEAR_SILHOUETTE = 0.25  # what lies above it stands, since classes differ in how much they vary
-_SILHOUETTE_OF_ONE = 0.08  # which has none; even one class cut in two scores about this
+_SILHOUETTE_OF_ONE = 0.13  # which has none; even one class cut in two scores about 0.11
+_VARIANCE_TOLERANCE = 0.3  # groups whose log variance is this far off lose half their merit
+_MERIT_POWER = 7  # of the weights with which the counts are averaged
 
 
 def discover(
-    unit: Array,
+    embedded: Array,
     graph: PoolGraph,
     new_odds: Floats,
     count: int | None,
@@ -31,7 +30,7 @@ def discover(
     fitter: Fitter,
     rng: np.random.Generator,
 ) -> tuple[Ints, Ints]:
-    """The rows of the `unit` pool that look new, and their groups, which are numbers from 0.
+    """The rows of the `embedded` pool that look new, and their groups, which are numbers from 0.
 
     Without a `count`, the silhouette chooses one. It cannot tell a class from its kinds, so it is
     lowered where the groups vary less or more than `class_variance`. Only the groups with enough
@@ -48,30 +47,28 @@ def discover(
         return NO_ROWS, NO_ROWS
     points = graph.smoothed(rows)
     drawn = rng.permutation(len(rows))[:_MOST_SAMPLES]
-    sample, unsmoothed = take(points, drawn), take(unit, rows[drawn])
-    best = max(
-        fitter.kmeans(sample, counts, int(rng.integers(2**31))),
-        key=lambda clustering: _merit(unsmoothed, clustering.assign(sample), class_variance),
-    )
+    sample, unsmoothed = take(points, drawn), take(embedded, rows[drawn])
+    clusterings = fitter.kmeans(sample, counts, int(rng.integers(2**31)))
+    merits = [_merit(unsmoothed, each.assign(sample), class_variance) for each in clusterings]
+    # Merits are often level over a range of counts, whose middle is safer than its peak.
+    middle = np.average(np.log(counts), weights=np.power(merits, _MERIT_POWER))
+    best = clusterings[np.abs(np.log(counts) - middle).argmin()]
     groups = best.assign(points)
     is_kept = np.bincount(groups, is_sure[rows])[groups] >= (0 if count else _FEWEST_A_GROUP)
     return rows[is_kept], np.unique(groups[is_kept], return_inverse=True)[1]
 
 
 def _merit(unit: Array, groups: Ints, class_variance: float) -> float:
-    samples = WeightedSamples(unit, groups, np.ones(len(groups)))
-    count = len(np.unique(groups))
-    # A group's mean is fitted to its own rows, which makes them look a little tighter.
-    variance = variance_within(samples, np.arange(len(groups))) / max(1 - count / len(groups), TINY)
-    separation = silhouette(unit - unit.mean(axis=0), groups) if count > 1 else _SILHOUETTE_OF_ONE
-    ratio = (variance + TINY) / (class_variance + TINY) if class_variance else 1
-    likeness = ratio if ratio < 1 else ratio**-_LOOSENESS_POWER
-    penalty = min(separation, _CLEAR_SILHOUETTE) * (1 - likeness)
-    return float((separation - penalty) / count**_COUNT_POWER)
+    count, variance = len(np.unique(groups)), variance_within(unit, groups)
+    separation = max(silhouette(unit, groups), TINY) if count > 1 else _SILHOUETTE_OF_ONE
+    mismatch = np.log((variance + TINY) / class_variance) if class_variance else 0
+    return float(separation / (1 + (mismatch / _VARIANCE_TOLERANCE) ** 2))
 
 
-def variance_within(samples: WeightedSamples, rows: Ints) -> float:
-    """The mean squared distance from these `rows` to their classes' means; 0 without any."""
-    codes = np.unique(samples.labels, return_inverse=True)[1]
-    residuals = take(samples.features, rows) - take(samples.merged(codes).features, codes[rows])
-    return float(squared_norms(residuals).sum()) / max(len(rows), 1)
+def variance_within(points: Array, labels: Ints) -> float:
+    """The pooled variance of the points around their classes' means; 0 without two of a class."""
+    classes, codes = np.unique(labels, return_inverse=True)
+    if len(classes) == len(labels):
+        return 0.0
+    means = WeightedSamples(points, labels, np.ones(len(labels))).merged(codes).features
+    return float(squared_norms(points - take(means, codes)).sum()) / (len(labels) - len(classes))

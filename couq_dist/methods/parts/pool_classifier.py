@@ -8,11 +8,11 @@ from array_api_compat import array_namespace
 from couq_dist.compute.backend import Array, Floats, Ints, like, to_host
 from couq_dist.compute.linear import at_least, one_hot, places_in, softmax, squared_norms
 from couq_dist.compute.prototypes import WeightedSamples
+from couq_dist.methods.parts.even_prior import EvenPrior
 from couq_dist.methods.parts.pool_graph import PoolGraph
 
 _OLD_ANSWER_MASS = 0.2  # of a class's mass; more would let one wrong answer claim a new class
 _UNREACHED = 1e-30  # keeps a logarithm finite
-_REACH_POWER = 2.0  # spreading blurs the borders between classes, and this sharpens them again
 _ODDS_WEIGHT = 0.2  # holds new classes back where a row looks known
 _PRIOR_COUNT = 0.5  # added to each class's count in the pool
 _LEAST_SQUARED_LENGTH = 0.01  # a class with no other row has no mean to be close to
@@ -24,11 +24,14 @@ class Mixture(NamedTuple):
     steps: int
     concentration: float  # the weight of a row's cosine with a class's mean
     trusts_labels: bool  # else the labelled rows may change their class too
+    reach_power: float = 2.0  # spreading blurs the borders between classes, and this sharpens them
+    even: bool = False  # the old classes have equal shares of the pool, and so have the new ones
 
 
 SPREADING_ONLY = Mixture(0, 0.0, trusts_labels=True)
 FROM_ANSWERS = Mixture(4, 20.0, trusts_labels=True)
 FROM_GROUPS = Mixture(10, 60.0, trusts_labels=False)
+FROM_EVEN_GROUPS = Mixture(20, 60.0, trusts_labels=False, reach_power=1.0, even=True)
 
 
 class Belief(NamedTuple):
@@ -67,23 +70,27 @@ class PoolClassifier:
         classes = np.concatenate([self.old_classes, np.setdiff1d(labels, self.old_classes)])
         columns = places_in(classes, labels)
         reach = self._reach(rows, columns, len(classes))
-        spread = _REACH_POWER * xp.log(reach + _UNREACHED)
+        spread = mixture.reach_power * xp.log(reach + _UNREACHED)
         spread[:, old:] += self._looks_known
 
         def shares_from(logits: Array) -> Array:
             shares = softmax(logits)
             any_old = shares[:, :old].sum(axis=1, keepdims=True)
-            shares[:, :old] = any_old * softmax(self._advice + logits[:, :old] / _REACH_POWER)
+            among_old = softmax(self._advice + logits[:, :old] / mixture.reach_power)
+            shares[:, :old] = any_old * among_old
             if mixture.trusts_labels:
                 shares[rows] = one_hot(columns, len(classes), shares)
             return shares
 
-        shares = shares_from(spread)
+        shares, even = shares_from(spread), EvenPrior(old, shares_from)
         for _ in range(mixture.steps):
-            # Spreading gives every class the same mass. The counts keep a rare one small.
-            counts = at_least(shares.sum(axis=0) - shares, 0) + _PRIOR_COUNT
-            closeness = mixture.concentration * self._cosines_with_means(shares)
-            shares = shares_from(spread + closeness + xp.log(counts))
+            logits = spread + mixture.concentration * self._cosines_with_means(shares)
+            if mixture.even:
+                shares = even.shares(logits)
+            else:
+                # Spreading gives every class the same mass. The counts keep a rare one small.
+                counts = at_least(shares.sum(axis=0) - shares, 0) + _PRIOR_COUNT
+                shares = shares_from(logits + xp.log(counts))
         return Belief(classes, shares, to_host(reach.max(axis=1)) ** 0.5)
 
     def _reach(self, rows: Ints, columns: Ints, count: int) -> Array:
