@@ -14,7 +14,6 @@ from couq_dist.methods.parts.labels import NO_ROWS, Progress, Rounds
 from couq_dist.methods.parts.memory import Memory
 from couq_dist.methods.parts.settings import Settings
 from couq_dist.methods.parts.state import Stateful
-from couq_dist.methods.parts.thresholds import threshold
 
 
 class Learner(Stateful, ABC):
@@ -140,10 +139,6 @@ class Learner(Stateful, ABC):
         # The nearest exemplar that is neither the sample itself nor a copy of it.
         distances = np.where(distances > 1e-5, distances, np.inf).min(axis=1)
         return distances[np.isfinite(distances)]
-
-    def novelty_threshold(self, false_alarm_rate: float) -> float:
-        """The `novelty` that this share of the samples of known classes exceeds."""
-        return threshold(self.known_novelties(), false_alarm_rate)
 
     @property
     def classes(self) -> Ints:

@@ -10,6 +10,7 @@ from couq_dist.experiment.records import TaskRecord
 from couq_dist.experiment.stream import Task
 from couq_dist.methods import METHODS
 from couq_dist.methods.parts.labels import SKIP
+from couq_dist.methods.parts.thresholds import threshold
 from couq_dist.methods.saved import load_learner, save_learner
 from tests import synthetic
 
@@ -148,7 +149,7 @@ def test_novelty_flags_an_unknown_class_and_few_known_samples(method, backend):
     learner = method.build(0, backend)
     fitted = (labels < 3) & (np.arange(len(labels)) % 2 == 0)
     learner.fit(features[fitted], labels[fitted])
-    flagged = learner.novelty(backend.put(features)) > learner.novelty_threshold(0.1)
+    flagged = learner.novelty(backend.put(features)) > threshold(learner.known_novelties(), 0.1)
     assert flagged[labels == 3].mean() > 0.95
     assert 0.03 < flagged[(labels < 3) & ~fitted].mean() < 0.2
 
@@ -178,7 +179,7 @@ def test_degenerate_tasks_leave_it_working(method, backend, start, pool, budget,
             learner.tell(np.full(len(learner.ask()), answer))
     samples = backend.put(features)
     assert np.isfinite(learner.novelty(samples)).all()
-    assert not np.isnan(learner.novelty_threshold(0.05))
+    assert not np.isnan(threshold(learner.known_novelties(), 0.05))
     assert SKIP not in learner.classes
     assert not learner.detects or np.isfinite(learner.task_score(samples)).all()
     assert not learner.classifies or np.isin(learner.predict(samples), learner.classes).all()

@@ -9,6 +9,7 @@ from sklearn.metrics import adjusted_rand_score, roc_auc_score
 from couq_dist import Source, load_features
 from couq_dist.methods import resolve
 from couq_dist.methods.parts.labels import SKIP
+from couq_dist.methods.parts.thresholds import threshold
 from tests import synthetic
 
 
@@ -66,7 +67,7 @@ def test_a_class_that_no_answer_named_still_looks_unknown():
     learner.begin_task(features[pool], 4)
     while learner.in_task:
         learner.tell(np.full(len(learner.ask()), SKIP))
-    flagged = learner.novelty(features[test]) > learner.novelty_threshold(0.05)
+    flagged = learner.novelty(features[test]) > threshold(learner.known_novelties(), 0.05)
     assert flagged[labels[test] == 3].mean() > 0.95
 
 
@@ -78,7 +79,7 @@ def test_repeated_samples_leave_the_false_alarm_rate_alone(shared_data, name):
     learner = resolve(name).build(seed=0)
     learner.fit(features[np.tile(start, 3)], labels[np.tile(start, 3)])
     for _ in range(3):
-        flagged = learner.novelty(features[test]) > learner.novelty_threshold(0.05)
+        flagged = learner.novelty(features[test]) > threshold(learner.known_novelties(), 0.05)
         assert 0.02 < flagged.mean() < 0.085
         learner.begin_task(features[pool], 10)
         while learner.in_task:
@@ -91,7 +92,7 @@ def test_too_few_samples_to_calibrate_do_not_make_everything_novel(size, caplog)
     start = np.concatenate([np.flatnonzero(labels == label)[:size] for label in range(6)])
     learner = resolve("propagation").build(seed=0)
     learner.fit(features[start], labels[start])
-    assert np.mean(learner.novelty(features) > learner.novelty_threshold(0.05)) < 0.4
+    assert np.mean(learner.novelty(features) > threshold(learner.known_novelties(), 0.05)) < 0.4
     assert "too few for a false-alarm rate" in caplog.text
 
 
@@ -103,7 +104,7 @@ def test_a_pool_of_only_new_classes_is_not_learnt_as_old_ones(shared_data):
     learner.fit(features[start], labels[start])
 
     def caught():
-        return np.mean(learner.novelty(features[test]) > learner.novelty_threshold(0.05))
+        return np.mean(learner.novelty(features[test]) > threshold(learner.known_novelties(), 0.05))
 
     before = caught()
     learner.begin_task(features[pool], 2)
