@@ -165,9 +165,10 @@ class Propagation(Learner):
     def _ask(self, reading: _Reading, known: PoolLabels, budget: int) -> Rounds:
         settings, power = self.settings, self.settings.novelty_power
         coverings = math.ceil(budget / MOST_QUERIES)
+        graph, blended = reading.graph, reading.graph.blended()
         for share in spread(budget, coverings):
             covering = Covering(
-                reading.graph, reading.novelty, reading.new_odds, power, known, share, self.rng
+                graph, blended, reading.novelty, reading.new_odds, power, known, share, self.rng
             )
             # Each round spreads labels over the whole pool, so their number must not grow with it.
             for count in spread(share, math.ceil(settings.query_rounds / coverings)):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from couq_dist.compute.backend import Floats, Ints, to_host
+from couq_dist.compute.backend import Array, Floats, Ints, to_host
 from couq_dist.compute.coverage import Coverage, priority_sample
-from couq_dist.compute.linear import TINY
+from couq_dist.compute.linear import TINY, normalise
 from couq_dist.compute.ridge import kernel
 from couq_dist.methods.parts.labels import PoolLabels
 from couq_dist.methods.parts.pool_graph import PoolGraph
@@ -26,6 +26,7 @@ class Covering:
     def __init__(
         self,
         graph: PoolGraph,
+        blended: Array,
         novelty: Floats,
         new_odds: Floats,
         isolation_power: float,
@@ -43,7 +44,7 @@ class Covering:
         drawn, factors = priority_sample(weights[rows], max(_CANDIDATES, 2 * budget), rng)
         self._known, self._rows = known, rows[drawn]
         self._weights = weights[self._rows] * factors
-        points = graph.smoothed(self._rows)
+        points = normalise(blended[self._rows])
         appeal = weights[self._rows] ** (rarity * _OWN_WEIGHT_POWER)
         self._coverage = Coverage(to_host(kernel(points, points, _SHARPNESS)), appeal)
 

@@ -5,7 +5,7 @@ import numpy as np
 from couq_dist.compute.backend import Array, Floats, Ints, take
 from couq_dist.compute.fitter import Fitter
 from couq_dist.compute.kmeans import silhouette
-from couq_dist.compute.linear import TINY, squared_norms
+from couq_dist.compute.linear import TINY, normalise, squared_norms
 from couq_dist.compute.prototypes import WeightedSamples
 from couq_dist.methods.parts.labels import NO_ROWS
 from couq_dist.methods.parts.pool_graph import PoolGraph, at_own_share
@@ -45,7 +45,7 @@ def discover(
     counts = [count] if count else [k for k in _COUNTS_TRIED if k * _FEWEST_A_GROUP <= len(rows)]
     if not counts:
         return NO_ROWS, NO_ROWS
-    points = graph.smoothed(rows)
+    points = normalise(graph.blended()[rows])
     drawn = rng.permutation(len(rows))[:_MOST_SAMPLES]
     sample, unsmoothed = take(points, drawn), take(embedded, rows[drawn])
     clusterings = fitter.kmeans(sample, counts, int(rng.integers(2**31)))

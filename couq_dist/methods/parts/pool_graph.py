@@ -1,7 +1,5 @@
 """A nearest-neighbour graph over the memory and a pool, and what it says of each pool row."""
 
-from functools import cached_property
-
 import numpy as np
 from array_api_compat import array_namespace
 from scipy.special import expit, logit
@@ -53,13 +51,10 @@ class PoolGraph:
         nearby = to_host(self._graph.diffuse(values, _NOVELTY_ALPHA))[self.exemplars :, 0]
         return _NOVELTY_SLOPE * nearby + _ESCAPE_SLOPE * np.log(self.relative_escape()) + _INTERCEPT
 
-    def smoothed(self, rows: Ints) -> Array:
-        """These pool rows' points, blended with their surroundings."""
-        return normalise(self._blended[self.exemplars + rows])
-
-    @cached_property
-    def _blended(self) -> Array:
-        return self._graph.diffuse(self._points, _SMOOTHING_ALPHA, _SMOOTHING_STEPS)
+    def blended(self) -> Array:
+        """The pool's points, blended with their surroundings. They are no longer of unit length."""
+        points = self._graph.diffuse(self._points, _SMOOTHING_ALPHA, _SMOOTHING_STEPS)
+        return points[self.exemplars :]
 
     def reach(self, nodes: Ints, codes: Ints, masses: Floats, count: int) -> Array:
         """(pool, count): how much of the mass that each code has at `nodes` spreads to each row."""
