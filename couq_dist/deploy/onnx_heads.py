@@ -47,7 +47,8 @@ def _embedded_outputs(head: KernelHead) -> Function:
 
 def _kernel_outputs(head: KernelHead) -> Function:
     embed, outputs = _embedding(head.space), _embedded_outputs(head)
-    return lambda features: outputs(embed(features))
+    gains = torch.tensor(1.0 if head.gains is None else head.gains)
+    return lambda features: outputs(embed(features)) * gains
 
 
 def _perceptron_outputs(head: Perceptron) -> Function:

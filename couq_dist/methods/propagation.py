@@ -98,7 +98,7 @@ class Propagation(Learner):
     revision = 7
     detects = discovers = True
     most_folds = 20
-    kept = ("head", "new_classes", "detector")
+    kept = ("head", "start_classes", "new_classes", "detector")
     memory: PrototypeMemory
 
     def __init__(self, *arguments: Any) -> None:
@@ -107,10 +107,12 @@ class Propagation(Learner):
         self.memory = PrototypeMemory(settings.buffer, settings.prototypes)
         centres = min(settings.centres, settings.buffer)
         self.head = KernelHead(Space(settings.whitening), centres, settings.ridge, _CENTRES_A_CLASS)
+        self.start_classes: Ints | None = None
         self.new_classes = NO_ROWS
         self.detector = Detector(self.head, self.memory, self.seed)
 
     def learn_start(self, features: Array, labels: Ints) -> None:
+        self.start_classes = np.unique(labels)
         self.memory.absorb_labelled(features, labels, self.head.space, self.rng)
         self._solve()
 
@@ -218,6 +220,8 @@ class Propagation(Learner):
 
     def _solve(self) -> None:
         self.head.solve(self.memory.samples, self.rng)
+        if self.start_classes is not None:  # a pool's classes have spread by their guesses already
+            self.head.raise_scarce(self.memory.samples, self.start_classes)
         self.detector.solve()
 
     def predict(self, features: Array) -> Ints:
@@ -249,7 +253,7 @@ class Propagation(Learner):
     def judge(self, features: Array) -> tuple[Ints, Array, Floats]:
         points = self.head.space.embed(normalise(features))
         outputs = self.head.embedded_outputs(points)
-        return self.head.classes, outputs, self._novelty(points, outputs)
+        return self.head.classes, self.head.raised(outputs), self._novelty(points, outputs)
 
     def _novelty(self, points: Array, outputs: Array) -> Floats:
         if self.settings.novelty_score == "distance":

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
+from benchmarks.calibration import read
 from couq_dist import Source, load_features
 from couq_dist.methods import resolve
 from couq_dist.methods.parts.labels import SKIP
@@ -123,3 +124,17 @@ def test_the_total_output_finds_the_most_novel_samples_that_the_best_one_misses(
         novelty = learner.novelty(features[test])
         areas[score] = roc_auc_score(labels[test] >= 15, novelty, max_fpr=0.05)
     assert areas["total"] > areas["distance"] + 0.02
+
+
+def test_a_class_of_five_labels_is_found_beside_large_ones(shared_data):
+    vectors, labels, _ = read(shared_data, "eurosat")
+    codes = np.unique(labels, return_inverse=True)[1]
+    rows, recalls = np.random.default_rng(0).permutation(len(codes)), []
+    for scarce in range(0, 10, 2):
+        train = np.hstack([rows[codes[rows] == c][: 5 if c == scarce else 100] for c in range(10)])
+        learner, test = resolve("propagation").build(0), rows[-3000:]
+        learner.fit(vectors[train], codes[train])
+        is_found = learner.predict(vectors[test]) == scarce
+        recalls.append(is_found[codes[test] == scarce].mean())
+        assert is_found[codes[test] != scarce].mean() < 0.007
+    assert np.mean(recalls) > 0.5

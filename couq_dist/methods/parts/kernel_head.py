@@ -21,6 +21,8 @@ WHITENING = 1.0
 SHARPNESS = 2.0
 RIDGE = 0.1
 _FEWEST_CENTRES_A_CLASS = 2
+# A class with under this share of the mean count has its outputs raised by about gain / count.
+_SCARCE_SHARE, _SCARCE_GAIN = 0.5, 8.0
 _DISCOUNTED_SHARE = 0.25  # of all variance, that a shift's direction is said to have
 
 
@@ -90,7 +92,7 @@ class KernelHead(Head):
     To reach `centres_a_class`, it takes up to twice `centres`.
     """
 
-    kept = ("space", "centres", "coefficients")
+    kept = ("space", "centres", "coefficients", "gains")
 
     def __init__(
         self, space: Space, centres: int, ridge: float = RIDGE, centres_a_class: int = 0
@@ -98,6 +100,7 @@ class KernelHead(Head):
         super().__init__()
         self.space, self.centre_count, self.ridge = space, centres, ridge
         self.centres_a_class = centres_a_class
+        self.gains: Array = None
 
     def train(self, features: Array, labels: Ints, rng: np.random.Generator) -> None:
         samples = WeightedSamples(normalise(features), labels, np.ones(len(labels)))
@@ -121,6 +124,16 @@ class KernelHead(Head):
             self.ridge,
         )
 
+    def raise_scarce(self, samples: WeightedSamples, among: Ints) -> None:
+        """Balanced weights fit a class's few samples, but its unseen ones still get low outputs."""
+        counts = np.bincount(np.searchsorted(self.classes, samples.labels), samples.weights)
+        scarcity = np.maximum(1 / np.maximum(counts, 2) - 1 / (_SCARCE_SHARE * counts.mean()), 0)
+        self.gains = like(self.centres, 1 + _SCARCE_GAIN * scarcity * np.isin(self.classes, among))
+
+    def raised(self, embedded_outputs: Array) -> Array:
+        """To choose a class by. Novelty reads them as they were, since their total would change."""
+        return embedded_outputs if self.gains is None else embedded_outputs * self.gains
+
     def embedded_outputs(self, embedded: Array) -> Array:
         return blockwise(
             lambda block: kernel(block, self.centres, SHARPNESS) @ self.coefficients,
@@ -129,4 +142,4 @@ class KernelHead(Head):
         )
 
     def outputs(self, features: Array) -> Array:
-        return self.embedded_outputs(self.space.embed(normalise(features)))
+        return self.raised(self.embedded_outputs(self.space.embed(normalise(features))))
