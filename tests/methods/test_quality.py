@@ -9,6 +9,7 @@ from sklearn.metrics import adjusted_rand_score, roc_auc_score
 from benchmarks.calibration import read
 from couq_dist import Source, load_features
 from couq_dist.methods import resolve
+from couq_dist.methods.parts.even_prior import EvenPrior
 from couq_dist.methods.parts.labels import SKIP
 from couq_dist.methods.parts.thresholds import threshold
 from tests import synthetic
@@ -138,3 +139,27 @@ def test_a_class_of_five_labels_is_found_beside_large_ones(shared_data):
         recalls.append(is_found[codes[test] == scarce].mean())
         assert is_found[codes[test] != scarce].mean() < 0.007
     assert np.mean(recalls) > 0.5
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_propagation_counts_the_new_classes_within_one(shared_data, count):
+    features, labels = table(shared_data / "eurosat.vit_s16_dino.parquet")
+    start, pool = np.split(np.random.default_rng(0).permutation(27_000)[:3000], 2)
+    start, found = start[labels[start] < 6], []
+    for new in np.array([np.roll([6, 7, 8, 9], turn)[:count] for turn in range(4)]):
+        learner = resolve("propagation").build(seed=0)
+        learner.fit(features[start], labels[start])
+        learner.begin_task(features[pool[(labels[pool] < 6) | np.isin(labels[pool], new)]], 0)
+        learner.tell(learner.ask())
+        found.append(len(learner.classes) - 6)
+    assert count in found and np.abs(np.array(found) - count).max() <= 1
+
+
+def test_an_even_prior_evens_the_old_and_the_new_classes_apart():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(size=(1000, 5)) + np.array([1, 0, 0, 2, 0])
+    logits[:800, 3:] += 20
+    logits[800:, :3] += 20
+    prior = EvenPrior(old=3)
+    counts = [prior.shares(logits).sum(axis=0) for _ in range(10)][-1]
+    assert counts == pytest.approx([200 / 3] * 3 + [400] * 2, rel=0.01)
