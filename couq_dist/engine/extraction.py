@@ -10,6 +10,7 @@ from couq_dist.data.features import FeatureSet, ImageFeatures, Progress
 from couq_dist.data.loading import embed_missing, open_features
 from couq_dist.data.source import Source
 from couq_dist.engine.cluster.startup import is_embedded, ray_session
+from couq_dist.engine.hashing import hashing_on_workers
 from couq_dist.errors import UserError
 from couq_dist.io import files, parquet
 from couq_dist.io.location import Location, Place
@@ -78,7 +79,7 @@ def extract(
         else:
             from couq_dist.engine.cluster.placement import declared_device
 
-            with ray_session(address), deferred_hashing():
+            with ray_session(address), deferred_hashing(), hashing_on_workers(display.say):
                 features = opened(device := declared_device(device))
                 embed_on_ray(features, device, progress, display.say)
     return (opened(device) if features.is_provisional else features).write(table)

@@ -10,6 +10,7 @@ from couq_dist.deploy.predict import Judge
 from couq_dist.deploy.predictions import Counts, check_output, write_tables
 from couq_dist.engine.cluster.startup import ray_session
 from couq_dist.engine.extraction import embed_on_ray
+from couq_dist.engine.hashing import hashing_on_workers
 from couq_dist.io.location import Place
 from couq_dist.io.progress import ProgressBars
 
@@ -47,7 +48,7 @@ def predict_on_cluster(
     unlabelled, space = given.described.unlabelled(), judge.model.space
     with ray_session(address):
         chosen = declared_device(device)
-        with deferred_hashing():
+        with deferred_hashing(), hashing_on_workers(ProgressBars().say):
             stream = open_stream(unlabelled, given.backbone_for(space), device=chosen)
         given.space(stream.recipe, stream.holds_images, space)  # refuses another backbone
         if stream.features:

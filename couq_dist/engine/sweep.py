@@ -13,6 +13,7 @@ from couq_dist.data.loading import embed_missing
 from couq_dist.data.sources.downloads import may_download
 from couq_dist.engine.cluster.startup import is_embedded, ray_session
 from couq_dist.engine.extraction import embed_on_ray
+from couq_dist.engine.hashing import hashing_on_workers
 from couq_dist.engine.output_lock import locked
 from couq_dist.engine.progress import ProgressDisplay
 from couq_dist.engine.search import check_search, run_search
@@ -123,6 +124,8 @@ class _Sweep:
         return plan
 
     def run(self) -> Results:
+        if self._on_a_cluster:
+            self._session.enter_context(hashing_on_workers(self._watcher.noted))
         with nullcontext() if self._in_process else deferred_hashing():
             config, plan = self._config, self.check()
         with errors_located(config, "output"):

@@ -1,18 +1,26 @@
 """Extraction over Ray's actors, and the command."""
 
+import tarfile
+import time
+
 import numpy as np
 import psutil
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import xxhash
 from typer.testing import CliRunner
 
 from couq_dist.cli.main import app
+from couq_dist.data import digests
 from couq_dist.data.loading import load_features, open_features
 from couq_dist.engine.attempts import counting_attempts
 from couq_dist.engine.cluster.startup import ray_session
 from couq_dist.engine.extraction import extract
+from couq_dist.engine.hashing import hashing_on_workers
 from couq_dist.errors import UserError
+from couq_dist.io import files
+from couq_dist.io.location import Location
 from tests.data.pictures import random_backbone, write_tree
 
 NAMES = [f"{label}/{n:03d}.png" for label in "ab" for n in range(100)]
@@ -62,6 +70,37 @@ def test_a_killed_actor_loses_nothing_and_leaves_no_core_taken(
     over_ray, alone = features.load(), load_features(images, backbone, store=tmp_path / "other")
     assert over_ray.ids == NAMES and list(over_ray.unreadable) == ["a/broken.png"]
     np.testing.assert_array_equal(over_ray.vectors, alone.vectors)
+
+
+@pytest.mark.parametrize("name", ["images", "images.tar", "images.parquet"])
+def test_workers_give_a_large_source_the_key_that_this_process_would(
+    tmp_path, extraction, backbone, monkeypatch, name
+):
+    images = write_tree(tmp_path / "images", NAMES[95:105])
+    with tarfile.open(tmp_path / "images.tar", "w") as archive:
+        archive.add(images, "images")
+    contents = [(images / name).read_bytes() for name in NAMES[95:105]]
+    pq.write_table(pa.table({"image": contents}), tmp_path / "images.parquet")
+    expected = open_features(tmp_path / name, backbone, store=tmp_path / "here").key
+    time.sleep(files.SETTLE_SECONDS)  # or a stamp may change between two looks
+    monkeypatch.setattr(digests, "_BYTES_TO_SPREAD", 1)
+    monkeypatch.setattr(digests, "ThreadPoolExecutor", None)  # so this process can hash nothing
+    with hashing_on_workers(print):
+        assert open_features(tmp_path / name, backbone, store=tmp_path / "there").key == expected
+
+
+def test_a_worker_with_another_file_of_that_name_is_not_believed(tmp_path, monkeypatch):
+    def with_another_file(function, pieces):
+        (tmp_path / "image").write_bytes(b"another")
+        results = list(map(function, pieces))
+        (tmp_path / "image").write_bytes(b"ours")
+        return iter(results)
+
+    (tmp_path / "image").write_bytes(b"ours")
+    monkeypatch.setattr(digests, "_BYTES_TO_SPREAD", 1)
+    with digests.hashing_spread(with_another_file):
+        memo = digests.DigestMemo(Location.of(tmp_path / "memo"))
+        assert memo.of_each(Location.of(tmp_path), ["image"]) == [xxhash.xxh3_128_digest(b"ours")]
 
 
 def test_a_piece_that_always_kills_its_actor_is_given_up(tmp_path, extraction, backbone):
