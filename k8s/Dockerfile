@@ -17,7 +17,9 @@ ENV RAY_REQUIREMENT=ray==2.61.0
 
 
 FROM base AS cpu
-RUN pip install torch torchvision --index-url https://download.pytorch.org/whl/cpu
+# PyPI's torch brings CUDA's libraries, which take several GB.
+ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
+RUN pip install torch torchvision --index-url "$TORCH_INDEX"
 COPY pyproject.toml README.md /source/
 COPY couq_dist /source/couq_dist
 RUN pip install "$RAY_REQUIREMENT" "/source[search,mlflow]"
