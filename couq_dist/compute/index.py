@@ -101,7 +101,7 @@ def _kmeans(rows: Floats, count: int) -> Floats:
     import faiss
 
     sampling = {"min_points_per_centroid": 1, "max_points_per_centroid": 40}
-    fit = faiss.Kmeans(rows.shape[1], count, niter=4, spherical=True, **sampling)
+    fit: Any = faiss.Kmeans(rows.shape[1], count, niter=4, spherical=True, **sampling)
     fit.train(rows)
     return fit.centroids
 

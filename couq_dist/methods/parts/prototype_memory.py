@@ -43,7 +43,8 @@ class PrototypeMemory(Memory):
     def absorb(self, new: WeightedSamples, space: Space, rng: np.random.Generator) -> None:
         """Take in unit samples, and bring `space` up to date with them."""
         for part in _parts(new.features):
-            self._absorb(WeightedSamples(*(values[part] for values in new)), space, rng)
+            some = WeightedSamples(new.features[part], new.labels[part], new.weights[part])
+            self._absorb(some, space, rng)
 
     def absorb_labelled(
         self, features: Array, labels: Ints, space: Space, rng: np.random.Generator
