@@ -2,7 +2,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from couq_dist.engine.jobs.events import event_line, events, for_a_terminal, keeping_columns
+from couq_dist.engine.jobs.events import (
+    event_line,
+    events,
+    for_a_terminal,
+    keeping_columns,
+    whole_lines,
+)
 from couq_dist.errors import UserError
 
 texts = st.text() | st.just('\n::couq/1 stamps [{"forged": 1}]\n')
@@ -32,3 +38,11 @@ def test_a_table_keeps_its_columns_in_a_browser_and_a_terminal():
 def test_a_newer_format_is_refused():
     with pytest.raises(UserError, match="newer couq-dist"):
         list(events("::couq/2 files []\n", "files"))
+
+
+@settings(derandomize=True, max_examples=100)
+@given(st.lists(st.text("ab\n")), st.integers(0, 20))
+def test_a_log_in_any_pieces_is_shown_once_and_in_whole_lines(pieces, start):
+    shown = list(whole_lines(pieces, start))
+    assert all(text.endswith("\n") for text in shown)
+    assert "".join(shown) == "".join(pieces)[start:].rstrip("ab")

@@ -141,6 +141,26 @@ def test_a_running_sweep_is_not_started_twice(cluster, held):
     assert f"Job {held} is still writing to {OUTPUT}" in refusal.stderr
 
 
+def test_following_fetches_the_whole_log_only_at_its_ends(cluster):
+    program = "import time\nfor n in range(8): print('line', n, flush=True); time.sleep(1.5)"
+    script = f"""
+from couq_dist.engine.jobs.client import Cluster
+from couq_dist.engine.jobs.dashboard import Dashboard
+
+fetched, log = [], Dashboard.log
+Dashboard.log = lambda *given: fetched.append(1) or log(*given)
+about = dict(sweep="lines", output="none", request="")
+files = {{"lines.py": {program.encode()!r}}}
+command = "python lines.py couq_dist.engine.jobs.driver"
+Dashboard({DASHBOARD!r}).submit("lines", command, files, about, {{}})
+texts = [text for text in Cluster({DASHBOARD!r}).follow("lines") if "line " in text]
+assert "".join(texts).endswith("".join(f"line {{n}}\\n" for n in range(8))), texts
+assert "".join(texts).count("line 0") == 1 and len(texts) > 2, texts
+assert len(fetched) <= 3, fetched
+"""
+    cluster.laptop.run("python", "-c", script, RAY_AUTH_TOKEN=cluster.token)
+
+
 @pytest.fixture(scope="module")
 def ended(cluster, held):
     """What `--follow` showed of the same sweep, stopped and then submitted again."""

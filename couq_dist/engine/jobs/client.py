@@ -13,8 +13,8 @@ from typing import TYPE_CHECKING, Any
 
 from couq_dist.engine.cluster.startup import WORKERS_VARIABLE
 from couq_dist.engine.jobs import mirror
-from couq_dist.engine.jobs.dashboard import Dashboard
-from couq_dist.engine.jobs.events import events, for_a_terminal
+from couq_dist.engine.jobs.dashboard import UNDER_WAY, Dashboard
+from couq_dist.engine.jobs.events import events, for_a_terminal, whole_lines
 from couq_dist.engine.jobs.runtime_env import RuntimeEnv, read_runtime_env
 from couq_dist.errors import UserError, suggest
 from couq_dist.io.keys import content_key
@@ -163,7 +163,7 @@ class Cluster:
             metadata={},
             runtime_env=self._libraries_of(job),
         )
-        while (state := self._dashboard.job(job_id))["status"] in ("PENDING", "RUNNING"):
+        while (state := self._dashboard.job(job_id))["status"] in UNDER_WAY:
             time.sleep(0.2)
         log = self._dashboard.log(job_id)
         self._dashboard.forget(job_id)
@@ -181,11 +181,15 @@ class Cluster:
 
     def follow(self, job: str) -> Iterator[str]:
         """The job's log in whole lines, from its start until it ends. A refusal is a UserError."""
-        shown = 0
-        for current, log in self._watch(self.job(job).id):
+        job_id, shown = self.job(job).id, 0
+        for current, log in self._watch(job_id):
             end = len(log) if current.is_over else log.rfind("\n") + 1
             yield for_a_terminal(log[shown:end])
-            shown = end
+            shown = max(shown, end)
+            if not current.is_over:
+                for lines in whole_lines(self._dashboard.tail(job_id), shown):
+                    yield for_a_terminal(lines)
+                    shown += len(lines)
 
     def stop(self, job: str) -> Job:
         """Stop a sweep, and wait until it has. Finished trials and checkpoints are kept."""

@@ -1,11 +1,15 @@
 """Ray's Jobs API, with time limits, and with errors that say what to do."""
 
+import asyncio
+import queue
+import threading
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 from urllib.parse import urlsplit
 
+import aiohttp
 import ray
 import requests
 
@@ -15,6 +19,8 @@ from couq_dist.engine.jobs.runtime_env import staged
 from couq_dist.errors import UserError
 
 SECONDS_TO_ANSWER = 60
+UNDER_WAY = ("PENDING", "RUNNING")
+_SECONDS_OF_SILENCE = 2
 
 
 class Dashboard:
@@ -67,6 +73,41 @@ class Dashboard:
     def log(self, job_id: str) -> str:
         with self._asking():
             return self._client.get_job_logs(job_id)
+
+    def tail(self, job_id: str) -> Iterator[str]:
+        """The log from its start as it grows, until the job is over or the connection is cut.
+
+        Neither end means that all of it has come: only `log` can say that.
+        """
+        pieces, loop = queue.SimpleQueue[str | None](), asyncio.new_event_loop()
+
+        async def receive() -> None:
+            async for piece in self._client.tail_job_logs(job_id):
+                pieces.put(piece)
+
+        def run() -> None:
+            try:
+                with suppress(asyncio.CancelledError, aiohttp.ClientError, OSError, RuntimeError):
+                    loop.run_until_complete(task)
+            finally:
+                pieces.put(None)
+
+        task = loop.create_task(receive())
+        thread = threading.Thread(target=run, daemon=True)  # a notebook's own has a loop already
+        thread.start()
+        try:
+            while True:
+                try:
+                    if (piece := pieces.get(timeout=_SECONDS_OF_SILENCE)) is None:
+                        return
+                    yield piece
+                except queue.Empty:  # A stalled connection is silent too.
+                    if self.job(job_id)["status"] not in UNDER_WAY:
+                        return
+        finally:
+            loop.call_soon_threadsafe(task.cancel)
+            thread.join()
+            loop.close()
 
     def stop(self, job_id: str) -> None:
         with self._asking():

@@ -8,7 +8,7 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, Literal
 
 from couq_dist.io.formats import JOB_LOGS
@@ -38,3 +38,13 @@ def keeping_columns(table: str) -> str:
 
 def for_a_terminal(log: str) -> str:
     return _EVENT.sub("", log).replace(_FIXED_SPACE, " ")
+
+
+def whole_lines(pieces: Iterable[str], start: int) -> Iterator[str]:
+    """The ended lines of a text that comes in any pieces, from its character `start` on."""
+    rest = ""
+    for piece in pieces:
+        rest, start = rest + piece[start:], max(start - len(piece), 0)
+        if end := rest.rfind("\n") + 1:
+            yield rest[:end]
+            rest = rest[end:]
