@@ -15,7 +15,7 @@ from benchmarks.timing import report
 from couq_dist.engine.sweep import sweep
 from couq_dist.engine.watching import Watcher
 from couq_dist.experiment.plan import PlannedTrial
-from couq_dist.results.store import Row
+from couq_dist.results.schemas import Row
 
 
 class Samples(Watcher):

@@ -33,7 +33,14 @@ Progress = Callable[[int, int], None]
 
 @dataclass(frozen=True)
 class Features:
-    """One float32 row of `vectors` for each sample. `unreadable` lists the images left out."""
+    """One float32 row of `vectors` for each sample. `unreadable` lists the images left out.
+
+    Examples
+    --------
+    >>> features = load_features("photos")  # doctest: +SKIP
+    >>> features.vectors.shape, features.labels[0]  # doctest: +SKIP
+    ((27000, 384), 'AnnualCrop')
+    """
 
     samples: Samples
     vectors: Vectors

@@ -22,7 +22,8 @@ from couq_dist.experiment.plan import PlannedTrial
 from couq_dist.experiment.records import AXES, TOTALS, IterationRecord, TaskRecord
 from couq_dist.io.location import StorageError
 from couq_dist.methods.user_code import UserCode, make_importable
-from couq_dist.results.store import ResultStore, Row
+from couq_dist.results.schemas import Row
+from couq_dist.results.store import ResultStore
 
 # A report costs a round trip to the driver, during which the trial stands still.
 _SECONDS_BETWEEN_REPORTS = 2.0

@@ -31,7 +31,7 @@ def run_grid(
 ) -> None:
     """Ray must be connected, and the features extracted."""
     with errors_located(plan.config):
-        features = copies.share(plan.pending_features)
+        features = copies.share(plan.pending_features, meanwhile=tuning.import_trackers)
     resources = {f.key: resources_for(plan, features[f.key].shape) for f in plan.pending_features}
     sweep = SweepContext(
         name=plan.config.name,

@@ -9,7 +9,7 @@ from couq_dist.engine.publishing import PeriodicPublisher
 from couq_dist.experiment.plan import Plan, PlannedTrial
 from couq_dist.experiment.records import IterationRecord, TaskRecord
 from couq_dist.results.leaderboard import SETTING, STATUSES, leaderboard
-from couq_dist.results.store import Row
+from couq_dist.results.schemas import Row
 
 _SCORES = ("auroc", "accuracy")
 # No label for the seed, which would multiply the series that Prometheus keeps.

@@ -6,7 +6,7 @@ and the driver reads none of it.
 
 import json
 import shutil
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,7 +60,9 @@ class NodeCopies:
         self._sweep = content_key(output)  # no other sweep writes there at the same time
         self._shared: dict[str, SharedFeatures] = {}
 
-    def share(self, feature_sets: Iterable[FeatureSet]) -> dict[str, SharedFeatures]:
+    def share(
+        self, feature_sets: Iterable[FeatureSet], meanwhile: Callable[[], object] = lambda: None
+    ) -> dict[str, SharedFeatures]:
         """By key. A worker makes the first copy of each now, and so finds any fault in the data."""
         started = {}
         for features in feature_sets:
@@ -68,6 +70,7 @@ class NodeCopies:
                 features.blocks()  # reads none, and names the images that are left out
                 name, source = f"{self._sweep}/{features.key}", ray.put(features)
                 started[features.key] = name, source, _first_copy.remote(name, [source])
+        meanwhile()
         for key, (name, source, copied) in started.items():
             try:
                 about = ray.get(copied)

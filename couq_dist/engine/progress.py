@@ -4,7 +4,7 @@ from couq_dist.engine.watching import Watcher
 from couq_dist.experiment.plan import Plan, PlannedTrial
 from couq_dist.experiment.records import IterationRecord, TaskRecord
 from couq_dist.io.progress import ProgressBars
-from couq_dist.results.store import Row
+from couq_dist.results.schemas import Row
 
 
 class ProgressDisplay(ProgressBars, Watcher):

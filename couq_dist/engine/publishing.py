@@ -5,7 +5,8 @@ from typing import Any, Self
 
 from couq_dist.engine.watching import Watcher
 from couq_dist.experiment.plan import Plan, PlannedTrial
-from couq_dist.results.store import ResultStore, Row, place_of
+from couq_dist.results.schemas import Row, place_of
+from couq_dist.results.store import ResultStore
 
 
 class PeriodicPublisher(Watcher):

@@ -21,7 +21,7 @@ from couq_dist.experiment.variants import variants_of
 from couq_dist.io.csv import csv_text
 from couq_dist.io.location import Location
 from couq_dist.results.leaderboard import grouped
-from couq_dist.results.store import Row
+from couq_dist.results.schemas import Row
 
 _DIGITS = 4
 _FINAL_SEEDS_A_SEED = 2

@@ -86,7 +86,11 @@ def plan_sweep(
 ) -> Plan:
     """Check a sweep and list its trials, without running or storing any.
 
-    The parameters are those of `sweep`. A search is checked, and its trials are not listed.
+    A search is checked, and its trials are not listed.
+
+    Parameters
+    ----------
+    config, output, address, overrides : as for `sweep`.
 
     Examples
     --------

@@ -22,7 +22,8 @@ from couq_dist.experiment.trial import Trial
 from couq_dist.io.keys import content_key
 from couq_dist.io.location import Location
 from couq_dist.methods.saved import DamagedState, UnsavedState
-from couq_dist.results.store import ResultStore, Row
+from couq_dist.results.schemas import Row
+from couq_dist.results.store import ResultStore
 
 Record = TaskRecord | IterationRecord
 

@@ -6,6 +6,7 @@ import tempfile
 import threading
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from ray import tune
 from ray.tune.search import Searcher
 
 from couq_dist.engine.cluster.internals import tune_copying_no_variables
-from couq_dist.engine.cluster.startup import environment, is_borrowed, quiet
+from couq_dist.engine.cluster.startup import NO_TELEMETRY, environment, is_borrowed, quiet
 
 
 class DriverCallback(tune.Callback):
@@ -51,6 +52,13 @@ class _Ending(DriverCallback):
     def on_experiment_end(self, trials: list[Any], **_: Any) -> None:
         for trial in trials[:1]:
             shutil.rmtree(trial.local_experiment_path, ignore_errors=True)
+
+
+def import_trackers() -> None:
+    """Tune does so before its first trial, used or not. MLflow takes a second or two."""
+    with environment(NO_TELEMETRY):
+        import_module("ray.air.integrations.mlflow")
+        import_module("ray.air.integrations.wandb")
 
 
 def fit(

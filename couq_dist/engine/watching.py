@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from couq_dist.experiment.plan import Plan, PlannedTrial
 from couq_dist.experiment.records import AXES, IterationRecord, TaskRecord
-from couq_dist.results.store import Row
+from couq_dist.results.schemas import Row
 
 
 class Watcher:

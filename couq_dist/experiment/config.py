@@ -116,7 +116,15 @@ class MethodConfig(_Model):
 
 
 class SweepConfig(_Model):
-    """The grid is datasets × backbones × methods × budgets × increments × seeds."""
+    """The grid is datasets × backbones × methods × budgets × increments × seeds.
+
+    Its fields are the keys of a config file, and `load_config` makes one.
+
+    Examples
+    --------
+    >>> config = load_config("my.yaml")  # doctest: +SKIP
+    >>> sweep(config, overrides=["seeds=[0, 1]"])  # doctest: +SKIP
+    """
 
     name: Annotated[str, AfterValidator(_folder_name)]
     output: str
@@ -198,9 +206,21 @@ def load_config(
 ) -> SweepConfig:
     """A checked config with absolute paths, from a YAML file or from the same fields in a dict.
 
-    Each override is `KEY=VALUE`, with a YAML value and a dotted key, in which a list's item goes
-    by its position or name: `datasets.eurosat.drift=0.1`. What a sweep reads is relative to the
-    file, and what it writes to the working folder.
+    What a sweep reads is relative to the file, and what it writes to the working folder.
+
+    Parameters
+    ----------
+    config : path, dict or SweepConfig
+    overrides : sequence of str
+        Each is `KEY=VALUE`, with a YAML value and a dotted key, in which a list's item goes by its
+        position or name.
+    output : path or URI, optional
+        In place of the config's `output`.
+
+    Examples
+    --------
+    >>> load_config("my.yaml", ["datasets.eurosat.drift=0.1"]).seeds  # doctest: +SKIP
+    (0,)
     """
     if isinstance(config, SweepConfig):
         fields = config.model_dump(mode="json")

@@ -31,6 +31,11 @@ class Outcome:
         For each class in the order of arrival, the task that brought it.
     class_accuracies
         For each task up to this one, the accuracies of the classes that had arrived, in that order.
+
+    Example
+    -------
+    >>> def hits_on_new(outcome):
+    ...     return (outcome.predicted == outcome.truth)[outcome.is_new].mean()
     """
 
     task: int

@@ -18,6 +18,8 @@ _CONFIG: dict[str, Any] = {
     "task_events_report_interval_ms": 0,
     # Ray lowers its workers to 15, where they get 1% of a core beside any other program.
     "worker_niceness": 0,
+    # Once trials have reserved the cores, Ray would kill the idle workers that they could reuse.
+    "idle_worker_killing_time_threshold_ms": 30_000,
     # On one machine, a process that is slow to answer is busy, and not cut off.
     "agent_register_timeout_ms": 300_000,
     "worker_register_timeout_seconds": 300,

@@ -45,9 +45,19 @@ def ray_session(
     """Ray, connected for the length of the block.
 
     A connection that the caller has already made is used as it is, and stays open. Otherwise
-    this joins the cluster at `address` or `RAY_ADDRESS`, or else embeds a node of `cpus` and
-    `gpus` (by default, the machine's). `worker_output` shows what the workers print.
-    `meanwhile` is called while an embedded node starts, when this process would be idle.
+    this joins the cluster at `address` or `RAY_ADDRESS`, or else embeds a node.
+
+    Parameters
+    ----------
+    address : HOST:PORT or "auto".
+    cpus, gpus : of an embedded node; by default, the machine's.
+    worker_output : whether to show what the workers print.
+    meanwhile : is called while an embedded node starts, when this process would be idle.
+
+    Examples
+    --------
+    >>> with ray_session(cpus=4):  # doctest: +SKIP
+    ...     results = [sweep(config) for config in ("a.yaml", "b.yaml")]
     """
     if is_connected():
         yield

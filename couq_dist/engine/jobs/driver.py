@@ -18,7 +18,8 @@ from couq_dist.experiment.config import SweepConfig, load_config
 from couq_dist.experiment.plan import Plan
 from couq_dist.io.location import Location, StorageError
 from couq_dist.io.text import printable
-from couq_dist.results.store import ResultStore, Row
+from couq_dist.results.schemas import Row
+from couq_dist.results.store import ResultStore
 from couq_dist.results.text import leaderboard_text
 
 OLDEST_RAY = (2, 58)
