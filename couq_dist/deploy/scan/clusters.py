@@ -16,7 +16,8 @@ from couq_dist.compute.neighbours import nearest
 from couq_dist.deploy.scan.comparison import Comparison
 
 DRAWS = 999
-_CANDIDATES = 1 / 6  # of all rows
+_CANDIDATES = 1 / 10  # of all rows
+_SMALL_SHARE, _SMALL_COUNT = 1 / 6, 200  # of few rows, more are candidates, up to this many
 _CENTRES = 200
 _CENTRE_ROWS = 4  # their mean lies nearer to a cluster's middle than any one of them
 _SIZES = (3, 5, 8, 12, 20, 50, 150)
@@ -24,7 +25,8 @@ _DENSITY_RATIO = 30.0
 _EXPANSION, _EXPANSION_ROWS = 0.7, 5
 # A gap that chance left in the reference makes the batch's rows there look novel, which the deals
 # do not imitate. So their odds get a margin, which grows where the batch outnumbers the reference.
-_MARGIN, _MARGIN_GROWTH = 1.05, 0.15
+_MARGIN, _MARGIN_GROWTH = 1.1, 0.15
+_SPLIT_MARGIN = 1.3  # a scene that was found in pieces makes a small cluster by itself
 
 
 class Finding(NamedTuple):
@@ -32,14 +34,16 @@ class Finding(NamedTuple):
     rows: Ints  # the comparison's rows in the ball that gave the most evidence
 
 
-def find_cluster(comparison: Comparison, rng: np.random.Generator) -> Finding:
+def find_cluster(comparison: Comparison, rng: np.random.Generator, scenes_found: bool) -> Finding:
     total = len(comparison.novelty)
-    count = max(round(_CANDIDATES * total), min(total, _SIZES[2]))
+    wanted = max(_CANDIDATES * total, min(_SMALL_SHARE * total, _SMALL_COUNT))
+    count = max(round(wanted), min(total, _SIZES[2]))
     rows = np.argsort(-comparison.novelty, kind="stable")[:count]
     # An outlier may be of any class in the batch, whatever it is predicted to be.
     odds = np.maximum(comparison.odds[rows], comparison.usual_odds)
     chances = (odds / (1 + odds))[:, None]
-    raised = odds * _MARGIN * max(comparison.usual_odds, 1) ** _MARGIN_GROWTH
+    margin = _SPLIT_MARGIN if scenes_found else _MARGIN
+    raised = odds * margin * max(comparison.usual_odds, 1) ** _MARGIN_GROWTH
     dealt = rng.random((count, DRAWS)) < (raised / (1 + raised))[:, None]
     deals = np.column_stack([comparison.in_batch[rows], dealt])
     log_ratios = deals * np.log(_DENSITY_RATIO) - np.log1p((_DENSITY_RATIO - 1) * chances)

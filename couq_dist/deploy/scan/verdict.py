@@ -78,7 +78,7 @@ def scan_batch(
         part = _Part(known, judged, rule.scenes(batch, codes[rows], named[rows]), rng)
         novelty[rows], is_suspect[rows] = part.novelty(false_alarm_rate), part.discoveries()
 
-    finding = find_cluster(part.comparison, rng)
+    finding = find_cluster(part.comparison, rng, rule.is_video and not rule.uses_names)
     verdict: Verdict = "new_class" if finding.p_value <= LEVEL else "nothing_new"
     # One new class alone passes for a shift, since all that it resembles seems to have moved.
     has_moved = find_shift(known.samples.unit, known.labels, part.batch.unit).found
