@@ -45,20 +45,6 @@ class UserCode:
     def digest(self) -> str:
         return content_key({name: digest(source).hex() for name, source in self.files.items()})
 
-    def _importable_folder(self) -> Path:
-        """Its own where this machine has the same files there, or else a copy."""
-        folder = Path(self.folder)
-        is_same = all(_holds(folder / name, source) for name, source in self.files.items())
-        return folder if is_same else self._copy()
-
-    def _copy(self) -> Path:
-        folder = Path(tempfile.mkdtemp(prefix="couq-methods-"))
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
-        for name, source in self.files.items():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            (folder / name).write_bytes(source)
-        return folder
-
 
 def make_importable(parts: Iterable[UserCode]) -> None:
     """All at once: a folder that is put on the path for one part would also serve the others."""
@@ -67,7 +53,7 @@ def make_importable(parts: Iterable[UserCode]) -> None:
         if not part.is_installed:
             by_folder[part.folder].update(part.files)
     for folder, files in by_folder.items():
-        importable = UserCode(folder, files)._importable_folder()
+        importable = _importable_folder(Path(folder), files)
         if sys.path[0] != str(importable):
             sys.path.insert(0, str(importable))
         # A notebook may run a sweep after an edit. What imported the edited file is stale too.
@@ -86,8 +72,17 @@ def _is_edited(folder: Path, name: str, source: bytes) -> bool:
     return module in sys.modules and (folder / name).stat().st_mtime > Process().create_time()
 
 
-def _holds(file: Path, source: bytes) -> bool:
-    return file.is_file() and file.read_bytes() == source
+def _importable_folder(folder: Path, files: dict[str, bytes]) -> Path:
+    """`folder` where this machine has the same files there, or else a copy of them."""
+    paths = {folder / name: source for name, source in files.items()}
+    if all(path.is_file() and path.read_bytes() == source for path, source in paths.items()):
+        return folder
+    copy = Path(tempfile.mkdtemp(prefix="couq-methods-"))
+    atexit.register(shutil.rmtree, copy, ignore_errors=True)
+    for name, source in files.items():
+        (copy / name).parent.mkdir(parents=True, exist_ok=True)
+        (copy / name).write_bytes(source)
+    return copy
 
 
 def _module_name(file: str) -> str:
