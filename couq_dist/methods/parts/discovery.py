@@ -1,5 +1,7 @@
 """Groups of a pool's new rows, as coarse or as fine as the known classes are."""
 
+from statistics import geometric_mean
+
 import numpy as np
 
 from couq_dist.compute.backend import Array, Floats, Ints, take
@@ -16,7 +18,7 @@ _FEWEST_A_GROUP = 10
 _MOST_SAMPLES = 4000  # that K-means is fitted to
 # The least odds and the most relative escape of a row that is grouped, and of a surely new one.
 _GROUPED, _SURE = (-1.5, 0.7), (0.0, 0.3)
-_SILHOUETTE_OF_ONE = 0.13  # which has none; even one class cut in two scores about 0.11
+_SILHOUETTE_OF_ONE = 0.12  # which has none; even one class cut in two scores about 0.11
 _VARIANCE_TOLERANCE = 0.3  # groups whose log variance is this far off lose half their merit
 _MERIT_POWER = 7  # of the weights with which the counts are averaged
 
@@ -60,7 +62,11 @@ def discover(
 
 def _merit(unit: Array, groups: Ints, class_variance: float) -> float:
     count, variance = len(np.unique(groups)), variance_within(unit, groups)
-    separation = max(silhouette(unit, groups), TINY) if count > 1 else _SILHOUETTE_OF_ONE
+    separation = _SILHOUETTE_OF_ONE
+    if count > 1:
+        # Seen from the known classes' centre and from the rows' own: each misjudges other pools.
+        views = unit, unit - unit.mean(axis=0)
+        separation = geometric_mean(max(silhouette(view, groups), TINY) for view in views)
     mismatch = np.log((variance + TINY) / class_variance) if class_variance else 0
     return float(separation / (1 + (mismatch / _VARIANCE_TOLERANCE) ** 2))
 
