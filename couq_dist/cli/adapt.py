@@ -13,9 +13,9 @@ from couq_dist.cli.options import (
     Device,
     ModelDir,
     on_ctrl_c,
-    reading,
     say,
     shared,
+    source_given,
 )
 from couq_dist.cli.versions import Candidate
 
@@ -58,7 +58,7 @@ def adapt(
     """Find what is new in a pool, ask for a few labels, and save the model's next version."""
     again = "the same command without --restart" if restart else "the same command"
     stopped = f"Stopped. The answers are saved, and {again} carries on from here."
-    with on_ctrl_c(stopped), reading(pool, context) as data:
+    with on_ctrl_c(stopped), source_given(pool, context) as data:
         outcome = couq_dist.adapt(
             data,
             model,

@@ -8,7 +8,7 @@ import typer
 
 import couq_dist
 from couq_dist.cli.fit import LabelledSource
-from couq_dist.cli.options import DATA, Device, ModelDir, reading, shared
+from couq_dist.cli.options import DATA, Device, ModelDir, shared, source_given
 from couq_dist.cli.predict import FalseAlarmRate
 from couq_dist.cli.versions import VersionNumber
 
@@ -39,7 +39,7 @@ def evaluate(
     device: Device = "auto",
 ) -> None:
     """Measure a version on labelled samples, or compare two."""
-    with reading(source, context) as data:
+    with source_given(source, context) as data:
         result = couq_dist.evaluate(
             data,
             model,

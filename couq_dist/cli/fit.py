@@ -6,7 +6,15 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 import couq_dist
-from couq_dist.cli.options import DATA, SOURCE_KINDS, Device, ModelDir, Overrides, reading, shared
+from couq_dist.cli.options import (
+    DATA,
+    SOURCE_KINDS,
+    Device,
+    ModelDir,
+    Overrides,
+    shared,
+    source_given,
+)
 from couq_dist.cli.versions import Candidate, say_if_candidate
 
 if TYPE_CHECKING:
@@ -32,7 +40,7 @@ def fit(
     from couq_dist.io.text import printable
 
     options = dict(map(parse_setting, settings or []))
-    with reading(source, context) as data:
+    with source_given(source, context) as data:
         fitted = couq_dist.fit(
             data,
             model,
@@ -59,7 +67,7 @@ def add(
     """Learn more labelled samples, of old or new classes."""
     from couq_dist.io.text import printable
 
-    with reading(source, context) as data:
+    with source_given(source, context) as data:
         added = couq_dist.add(data, model, candidate=candidate, device=device)
     if not added.samples:
         print(f"Version {added.version} of {model} has learnt all of these. Nothing changes.")

@@ -103,7 +103,7 @@ def on_ctrl_c(
 
 
 @contextmanager
-def reading(source: str, context: typer.Context) -> Iterator["couq_dist.Input"]:
+def source_given(source: str, context: typer.Context) -> Iterator["couq_dist.Input"]:
     """The source as the command's data options describe it, with progress on standard error."""
     from couq_dist.io.progress import ProgressBars
 

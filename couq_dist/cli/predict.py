@@ -12,9 +12,9 @@ from couq_dist.cli.options import (
     Device,
     ModelDir,
     RayAddress,
-    reading,
     say,
     shared,
+    source_given,
 )
 from couq_dist.cli.versions import VersionNumber
 
@@ -44,7 +44,7 @@ def predict(
         if address
         else couq_dist.write_predictions
     )
-    with reading(source, context) as data:
+    with source_given(source, context) as data:
         counts = write(
             data, model, output, version=version, false_alarm_rate=false_alarm_rate, device=device
         )

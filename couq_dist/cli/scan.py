@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 import couq_dist
-from couq_dist.cli.options import DATA, SOURCE_KINDS, Device, ModelDir, reading, say, shared
+from couq_dist.cli.options import DATA, SOURCE_KINDS, Device, ModelDir, say, shared, source_given
 from couq_dist.cli.predict import FalseAlarmRate
 from couq_dist.cli.versions import VersionNumber
 
@@ -32,7 +32,7 @@ def scan(
     device: Device = "auto",
 ) -> None:
     """Say whether a batch holds nothing new, a new class or a shift. The model stays as it is."""
-    with reading(pool, context) as data:
+    with source_given(pool, context) as data:
         found = couq_dist.scan(
             data,
             model,

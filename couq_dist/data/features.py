@@ -27,7 +27,7 @@ from couq_dist.io.keys import content_key, digest, lists_digest
 from couq_dist.io.location import Location, Place, StorageError
 from couq_dist.io.parquet import Vectors
 
-Progress = Callable[[int, int], None]
+OnProgress = Callable[[int, int], None]
 """Called with the number of images done, and the number to do."""
 
 
@@ -234,7 +234,7 @@ class ImageFeatures(FeatureSet):
         is_new = self.cache.find(list(first)).shard_of < 0
         return [address for address, new in zip(first.values(), is_new, strict=True) if new]
 
-    def embed(self, device: Device, progress: Progress | None = None) -> None:
+    def embed(self, device: Device, progress: OnProgress | None = None) -> None:
         """Embed what the store lacks, in this process."""
         if not (pending := self.pending()):
             return
@@ -250,7 +250,7 @@ class ImageFeatures(FeatureSet):
 
         self.keep(results(), len(pending), progress)
 
-    def keep(self, results: Iterator[Embedded], total: int, progress: Progress | None) -> None:
+    def keep(self, results: Iterator[Embedded], total: int, progress: OnProgress | None) -> None:
         """Store the results for `total` pending images as they come."""
 
         def counted() -> Iterator[Embedded]:

@@ -7,7 +7,7 @@ from dataclasses import replace
 from couq_dist.compute.backend import Device, DeviceChoice, resolve_device
 from couq_dist.data import decoding
 from couq_dist.data.backbone import DEFAULT_BACKBONE, Backbone
-from couq_dist.data.features import Features, FeatureSet, ImageFeatures, Progress, TableFeatures
+from couq_dist.data.features import Features, FeatureSet, ImageFeatures, OnProgress, TableFeatures
 from couq_dist.data.images import ImageSet
 from couq_dist.data.source import Source
 from couq_dist.data.sources.builtin import open_builtin
@@ -60,7 +60,7 @@ def _keyed(
 
 
 def embed_missing(
-    features: FeatureSet, device: Device = "cpu", progress: Progress | None = None
+    features: FeatureSet, device: Device = "cpu", progress: OnProgress | None = None
 ) -> None:
     """Embed what the store lacks, in this process."""
     if isinstance(features, ImageFeatures):
@@ -73,7 +73,7 @@ def load_features(
     *,
     store: Place | Location | None = None,
     device: DeviceChoice = "auto",
-    progress: Progress | None = None,
+    progress: OnProgress | None = None,
 ) -> Features:
     """The embeddings of any source. Images are embedded once, and then read from the store.
 
@@ -110,7 +110,7 @@ class FeatureStream:
         self.holds_images = isinstance(data, ImageFeatures)
         self.unreadable: dict[str, str] = {}
 
-    def blocks(self, progress: Progress | None = None) -> Iterator[tuple[list[str], Vectors]]:
+    def blocks(self, progress: OnProgress | None = None) -> Iterator[tuple[list[str], Vectors]]:
         if isinstance(self._data, Table):
             yield from self._data.stream()
             return

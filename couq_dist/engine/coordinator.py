@@ -16,7 +16,7 @@ from couq_dist.engine.cluster.internals import name_this_process
 from couq_dist.engine.cluster.resources import TrialResources
 from couq_dist.engine.fit_actors import ActorFitter
 from couq_dist.engine.node_copies import SharedFeatures
-from couq_dist.engine.trial_run import Inputs, Record, describe, limit_threads, run_trial
+from couq_dist.engine.trial_run import Inputs, StepRecord, describe, limit_threads, run_trial
 from couq_dist.errors import UserError
 from couq_dist.experiment.plan import PlannedTrial
 from couq_dist.experiment.records import AXES, TOTALS, IterationRecord, TaskRecord
@@ -47,7 +47,7 @@ class SweepContext:
 class Report:
     """What a trial has done since its last result."""
 
-    records: Sequence[Record]
+    records: Sequence[StepRecord]
     row: Row | None  # once the trial has ended, well or badly
     measures: Mapping[str, float]  # those of the result, without the numbers that Tune adds
 
@@ -85,7 +85,7 @@ class Coordinator(tune.Trainable):
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         # Tune moves each trial to a folder of its own, where a user's relative paths would break.
         os.chdir(os.environ.get("TUNE_ORIG_WORKING_DIR", "."))
-        self._events: Iterator[Record | Row] | None = None
+        self._events: Iterator[StepRecord | Row] | None = None
         self._task = 0
         return True
 
@@ -126,8 +126,8 @@ class Coordinator(tune.Trainable):
                 ) from None
         return self._trials[key]
 
-    def _advance(self, events: Iterator[Record | Row]) -> tuple[list[Record], Row | None]:
-        records: list[Record] = []
+    def _advance(self, events: Iterator[StepRecord | Row]) -> tuple[list[StepRecord], Row | None]:
+        records: list[StepRecord] = []
         deadline = time.monotonic() + _SECONDS_BETWEEN_REPORTS
         name_this_process(f"ray::Coordinator {self._trial}")
         try:
@@ -145,7 +145,7 @@ class Coordinator(tune.Trainable):
             return records, self._sweep.store.write_failed(self._trial.cell, describe(error))
         return records, None
 
-    def _run(self, inputs: Inputs) -> Iterator[Record | Row]:
+    def _run(self, inputs: Inputs) -> Iterator[StepRecord | Row]:
         sweep, trial = self._sweep, self._trial
         backend, resources = Backend(sweep.device), sweep.resources[trial.features]
         if resources != self._resources:
@@ -167,7 +167,7 @@ def _is_transient(error: BaseException) -> bool:
     return lost or isinstance(error, StorageError)
 
 
-def _next_step(record: Record) -> str:
+def _next_step(record: StepRecord) -> str:
     if isinstance(record, IterationRecord):
         return f"task {record.task} iteration {record.iteration + 1}"
     return f"task {record.task + 1} iteration 0"

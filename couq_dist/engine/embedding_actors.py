@@ -23,7 +23,7 @@ from couq_dist.data import cache_files
 from couq_dist.data.backbone import Recipe
 from couq_dist.data.embedding.allocator import keep_freed_memory
 from couq_dist.data.embedding_cache import Embedded, EmbeddingCache
-from couq_dist.data.features import FeatureSet, ImageFeatures, Progress
+from couq_dist.data.features import FeatureSet, ImageFeatures, OnProgress
 from couq_dist.data.images import Address, Encoded, ImageReader
 from couq_dist.engine.attempts import counting_attempts
 from couq_dist.engine.cluster import capacity
@@ -133,7 +133,9 @@ class ImageEmbedder:
         return make_embedder(self._work.recipe, self._work.device, self._work.cores)
 
 
-def extract_missing(features: FeatureSet, device: Device, progress: Progress | None = None) -> None:
+def extract_missing(
+    features: FeatureSet, device: Device, progress: OnProgress | None = None
+) -> None:
     """Embed what the store lacks, on the cluster that this process is connected to.
 
     Features that are provisional have their true digests when they are next opened.
@@ -204,7 +206,7 @@ def _outcomes(
 
 
 def _recorded(
-    outcomes: Iterator[pa.StructScalar], features: ImageFeatures, total: int, progress: Progress
+    outcomes: Iterator[pa.StructScalar], features: ImageFeatures, total: int, progress: OnProgress
 ) -> Generator[Embedded, None, None]:
     """Keep the digests that actors have found, and yield what they have left to be stored."""
     done, hashed, since = 0, dict[Address, bytes](), time.monotonic()

@@ -6,7 +6,7 @@ from functools import partial
 from couq_dist.compute.backend import Device, DeviceChoice, resolve_device
 from couq_dist.data.backbone import DEFAULT_BACKBONE, Backbone
 from couq_dist.data.digests import deferred_hashing
-from couq_dist.data.features import FeatureSet, ImageFeatures, Progress
+from couq_dist.data.features import FeatureSet, ImageFeatures, OnProgress
 from couq_dist.data.loading import embed_missing, open_features
 from couq_dist.data.source import Source
 from couq_dist.engine.cluster.startup import is_embedded, ray_session
@@ -86,7 +86,7 @@ def extract(
 
 
 def embed_on_ray(
-    features: FeatureSet, device: Device, progress: Progress | None, note: Callable[[str], None]
+    features: FeatureSet, device: Device, progress: OnProgress | None, note: Callable[[str], None]
 ) -> None:
     """Embed what the store lacks on the Ray that is connected, once it has a worker for that."""
     if features.missing:

@@ -230,7 +230,7 @@ def _optuna() -> Any:
     try:
         import optuna
     except ImportError:
-        raise UserError("it needs Optuna. Run pip install 'couq-dist[search]'.") from None
+        raise UserError("it needs Optuna. In the clone, run pip install '.[search]'.") from None
     return optuna
 
 

@@ -25,7 +25,8 @@ class Tracking(DriverCallback):
         self._name, self._output, self._note = tracker.name, Location.of(config.output), note
         if tracker.name != "tensorboard" and not find_spec(tracker.name):
             raise UserError(
-                f"{tracker.name} is not installed. Run pip install 'couq-dist[{tracker.name}]'."
+                f"{tracker.name} is not installed. "
+                f"In the clone, run pip install '.[{tracker.name}]'."
             )
         try:
             with environment(NO_TELEMETRY):

@@ -25,7 +25,7 @@ from couq_dist.methods.saved import DamagedState, UnsavedState
 from couq_dist.results.schemas import Row
 from couq_dist.results.store import ResultStore
 
-Record = TaskRecord | IterationRecord
+StepRecord = TaskRecord | IterationRecord
 
 THREAD_VARIABLES = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
 _SUFFIX = ".trial-checkpoint"
@@ -67,7 +67,7 @@ def limit_threads(threads: int) -> None:
 
 def run_trial(
     planned: PlannedTrial, inputs: Inputs, store: ResultStore, backend: Backend, fitter: Fitter
-) -> Iterator[Record | Row]:
+) -> Iterator[StepRecord | Row]:
     """Yield each record, and last the trial's stored row.
 
     Each task ends with a checkpoint. That of task 0 is named after what determines it, so that

@@ -34,7 +34,7 @@ from couq_dist.io.settings import explain, parse_setting, quoted
 T = TypeVar("T")
 
 
-def _listed(value: Any) -> Any:
+def _as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple | range) else [value]
 
 
@@ -54,7 +54,7 @@ def _folder_name(name: str) -> str:
     return name
 
 
-Axis = Annotated[tuple[T, ...], BeforeValidator(_listed), Field(min_length=1)]
+Axis = Annotated[tuple[T, ...], BeforeValidator(_as_list), Field(min_length=1)]
 
 
 class _Model(BaseModel):
@@ -134,7 +134,7 @@ class SweepConfig(_Model):
     budgets: Axis[Annotated[float, BeforeValidator(checked_budget)]] = (0.0125,)
     increments: Axis[PositiveInt] | None = None
     seeds: Axis[NonNegativeInt] = (0,)
-    measures: Annotated[tuple[str, ...], BeforeValidator(_listed)] = ()
+    measures: Annotated[tuple[str, ...], BeforeValidator(_as_list)] = ()
     """The user's own, each as `module:name`."""
     evaluation: Literal["test", "validation"] = "test"
     feature_store: str | None = None
@@ -144,7 +144,7 @@ class SweepConfig(_Model):
     fit_actors: Literal["auto"] | NonNegativeInt = "auto"
     fit_library: Literal["native", "cuml"] = "native"
     search: Search | None = None
-    trackers: Annotated[tuple[Tracker, ...], BeforeValidator(_listed)] = ()
+    trackers: Annotated[tuple[Tracker, ...], BeforeValidator(_as_list)] = ()
     folder: str = "."
     """Where relative inputs and the modules of a user's own methods are looked for."""
     origin: str = "config"
@@ -164,10 +164,10 @@ class SweepConfig(_Model):
             return fields
         inherited = {"evaluation": fields["evaluation"]} if "evaluation" in fields else {}
         if fields.get("increments"):
-            inherited["increment"] = _listed(fields["increments"])[0]
+            inherited["increment"] = _as_list(fields["increments"])[0]
         datasets = [
             {**inherited, **dataset} if isinstance(dataset, Mapping) else dataset
-            for dataset in _listed(fields["datasets"])
+            for dataset in _as_list(fields["datasets"])
         ]
         return {**fields, "datasets": datasets}
 
@@ -294,7 +294,7 @@ def _override(fields: dict[str, Any], override: str) -> None:
             return
         item = holder.get(slot, {}) if isinstance(holder, dict) else holder[slot]
         if holder is fields and slot in ("datasets", "backbones", "methods"):
-            item = list(_listed(item)) if item else []
+            item = list(_as_list(item)) if item else []
         elif isinstance(item, str) and (isinstance(holder, list) or slot == "backbone"):
             item = {"name": item}
         holder[slot] = item = copy.copy(item)  # a YAML alias may share it with another key

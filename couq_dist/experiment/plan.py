@@ -21,7 +21,7 @@ from couq_dist.experiment.variants import MOST_TRIALS, Variant, check_dataset_se
 from couq_dist.io.keys import content_key
 from couq_dist.io.text import rows_text
 from couq_dist.methods import Method
-from couq_dist.methods.user_code import UserCode, make_importable
+from couq_dist.methods.user_code import UserCode, make_importable, source_digest
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -199,8 +199,9 @@ def _grid(
         ]
     with errors_located(config, "measures"):
         measures = with_own(config.measures, config.folder)
-    own_measures = {name: _source(name, config) for name in config.measures}
-    protocol_name = {"name": dataset.protocol, "source": _source(dataset.protocol, config)}
+    own_measures = {name: source_digest(name, config.folder) for name in config.measures}
+    protocol_source = source_digest(dataset.protocol, config.folder)
+    protocol_name = {"name": dataset.protocol, "source": protocol_source}
     for label, varied, method in variants:
         scope = content_key(
             features, method.source, own_measures, device, config.fit_library, REVISION
@@ -234,11 +235,6 @@ def _grid(
                     measures=measures,
                     start_scope=scope,
                 )
-
-
-def _source(name: str, config: SweepConfig) -> str | None:
-    code = UserCode.find(name, config.folder)
-    return code.digest() if code else None
 
 
 def _check(

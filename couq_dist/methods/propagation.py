@@ -73,7 +73,8 @@ class PropagationSettings(Settings):
     @classmethod
     def _suit_class_means(cls, given: Any) -> Any:
         """Without exemplars, the covariance has to do their work, and the head is kept smooth."""
-        return {"whitening": 30, "ridge": 100, **given} if given.get("buffer") == 0 else given
+        has_none = isinstance(given, dict) and given.get("buffer") == 0
+        return {"whitening": 30, "ridge": 100, **given} if has_none else given
 
     @model_validator(mode="after")
     def _keeps_something(self) -> Self:

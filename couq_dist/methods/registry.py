@@ -23,7 +23,7 @@ from couq_dist.methods.propagation import Propagation
 from couq_dist.methods.replay import Oracle, RandomQueries
 from couq_dist.methods.spreading import Spreading
 from couq_dist.methods.uncertainty import PseudoUncertaintyReplay, UncertaintyReplay
-from couq_dist.methods.user_code import UserCode, make_importable
+from couq_dist.methods.user_code import UserCode, make_importable, source_digest
 
 Base = TypeVar("Base", bound=type[Any])
 
@@ -102,15 +102,15 @@ def resolve(
 ) -> Method:
     """A built-in name, a `module:Class` from `folder` or Python's path, or the class itself."""
     if isinstance(name, str):
-        learner, code = learner_class(name, folder), UserCode.find(name, folder)
+        learner, source = learner_class(name, folder), source_digest(name, folder)
     else:
-        learner, code, name = name, None, f"{name.__module__}:{name.__qualname__}"
+        learner, source, name = name, None, f"{name.__module__}:{name.__qualname__}"
     implied = METHODS[name][1] if name in METHODS else {}
     try:
         settings = learner.settings_model(**{**implied, **(options or {})})
     except ValidationError as error:
         raise UserError(f"{name}: {explain(error, {'': learner.settings_model})}") from None
-    return Method(name, learner, settings, code.digest() if code else None)
+    return Method(name, learner, settings, source)
 
 
 def import_own(name: str, folder: str, what: str) -> Any:

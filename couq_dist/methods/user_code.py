@@ -42,8 +42,12 @@ class UserCode:
     def is_installed(self) -> bool:
         return _holds_packages(Path(self.folder))
 
-    def digest(self) -> str:
-        return content_key({name: digest(source).hex() for name, source in self.files.items()})
+
+def source_digest(name: str, folder: str) -> str | None:
+    """What the key of a result holds of the code behind `module:name`."""
+    if code := UserCode.find(name, folder):
+        return content_key({file: digest(source).hex() for file, source in code.files.items()})
+    return None
 
 
 def make_importable(parts: Iterable[UserCode]) -> None:

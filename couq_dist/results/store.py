@@ -30,9 +30,7 @@ from couq_dist.experiment.records import Cell, IterationRecord, MeasureInfo, Tas
 from couq_dist.io import parquet
 from couq_dist.io.formats import RESULTS
 from couq_dist.io.location import Location, Place
-from couq_dist.results.schemas import Columns, Level, Row, file_schema, place_of
-
-__all__ = ["Manifest", "ResultStore", "Row", "library_versions", "place_of", "read"]
+from couq_dist.results.schemas import Columns, Level, Row, file_schema
 
 _CELLS_AT_ONCE = 2000  # bounds the rows that are held as dictionaries
 _LIBRARIES = (

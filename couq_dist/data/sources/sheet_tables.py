@@ -46,7 +46,7 @@ def embedding_columns(sheet: Sheet, source: Source) -> tuple[str, list[str]] | N
     if source.image_column or not sheet.has_header or not head:
         return None
     named = columns.find_column(sheet.header, [given] if given else columns.EMBEDDING)
-    first = _listed(head[0][sheet.header.index(named)]) if named else []
+    first = _cell_items(head[0][sheet.header.index(named)]) if named else []
     if named and len(first) > 1 and columns.NUMBER.match(first[0]):
         return named, [named]
     values = dict(zip(sheet.header, map(set, zip(*head, strict=True)), strict=True))
@@ -107,14 +107,14 @@ def _by_row(sheet: Sheet, data: list[str], others: list[str]) -> _Parsed:
     return count, texts, np.stack(vectors) if vectors else np.empty((0, 0), np.float32)
 
 
-def _listed(cell: str) -> list[str]:
+def _cell_items(cell: str) -> list[str]:
     """The numbers in a list as Python prints it, also a tuple or a list of NumPy's numbers."""
     bare = re.sub(r"np\.float\d+|[()]", "", cell) if "(" in cell else cell
     return bare.strip("[] ").replace(",", " ").split()
 
 
 def _vector(sheet: Sheet, row: TextRow, cells: str | tuple[str, ...]) -> NDArray[np.float32]:
-    values = _listed(cells) if isinstance(cells, str) else cells
+    values = _cell_items(cells) if isinstance(cells, str) else cells
     try:
         with np.errstate(over="ignore"):
             try:
