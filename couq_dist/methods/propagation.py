@@ -58,7 +58,7 @@ class PropagationSettings(Settings):
     neighbours: int = Field(default=10, ge=1, le=100)
     expansion: float = Field(default=2.0, ge=0)
     query: Annotated[str, AfterValidator(_known_query)] = _OWN_QUERY
-    novelty_power: float = Field(default=3.0, ge=0)
+    novelty_power: float = Field(default=4.0, ge=0)
     query_rounds: int = Field(default=4, ge=1)
     head_advice: float = Field(default=5.0, ge=0)
     mixture: bool = True
@@ -176,7 +176,8 @@ class Propagation(Learner):
             # Each round spreads labels over the whole pool, so their number must not grow with it.
             for count in spread(share, math.ceil(settings.query_rounds / coverings)):
                 if settings.query == _OWN_QUERY:
-                    rows = covering.choose(count, self._doubt(reading, known))
+                    missed = np.isin(known.labels, self.classes).sum() / (known.asked.sum() + 1)
+                    rows = covering.choose(count, self._doubt(reading, known), missed)
                 else:
                     pool = Candidates(reading.unit, known, reading.new_odds, self.rng, threshold=0)
                     rows = QUERIES[settings.query](pool, count)
