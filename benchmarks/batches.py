@@ -190,4 +190,4 @@ def main(options: Sequence[str] = ()) -> None:
     if only in (None, "rare"):
         sets = {"EuroSAT": eurosat, "CIFAR-100 super": read(arguments.data, "cifar100")}
         for title, data in sets.items():
-            show(f"A rare class of {title}", [rare_class(data, seed, 5) for seed in seeds])
+            show(f"A rare class of {title}", [rare_class(data, seed, 15) for seed in seeds])

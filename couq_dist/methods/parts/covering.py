@@ -55,6 +55,6 @@ class Covering:
         exemplars is isolated too, so novelty then counts for more.
         """
         weights = self._weights * (doubt[self._rows] + _WEIGHT_WHEN_SURE)
-        weights *= np.exp(missed * (self._further - self._further.max()))
+        weights *= np.maximum(np.exp(missed * (self._further - self._further.max())), _LEAST_WEIGHT)
         asked = np.flatnonzero(self._known.asked[self._rows])
         return self._rows[self._coverage.choose(weights, count, asked)]
