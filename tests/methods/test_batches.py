@@ -101,3 +101,14 @@ def test_a_drift_that_all_classes_share_is_not_taken_for_a_mark_of_the_new_ones(
     data = eurosat.vectors[::2], np.unique(eurosat.labels[::2], return_inverse=True)[1]
     trial = synthetic.trial(resolve("propagation"), data, budget=0.025, shared_drift=0.1)
     assert trial.run().accuracy > 0.88
+
+
+def test_false_alarms_stay_near_their_rate_over_many_pools(shared_data):
+    vectors, labels, _ = read(shared_data, "cifar100")
+    test, start, *pools = np.split(
+        np.random.default_rng(0).permutation(len(labels))[:23_000], [4000, 5000, 11_000, 17_000]
+    )
+    model = OpenWorldClassifier().fit(vectors[start], labels[start])
+    for rows in pools:
+        model.adapt(vectors[rows], labels[rows].__getitem__, 20)
+    assert 0.03 < model.is_novel(vectors[test]).mean() < 0.07

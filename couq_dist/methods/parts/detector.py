@@ -36,11 +36,13 @@ class Detector(Stateful):
         self.centres, self.coefficients, self._prototypes = twin.centres, twin.coefficients, None
         self.total_weight = self.usual_total = 0.0
         if len(rows := np.flatnonzero(self._memory.held_out)) >= _FEWEST_HELD_OUT:
-            outputs = to_host(twin.outputs(self._memory.features[rows]))
-            best, total = outputs.max(axis=1), outputs.sum(axis=1)
-            ratio = best.std() / max(total.std(), _LEAST_DEVIATION)
+            points = twin.space.embed(self._memory.features[rows])
+            outputs = to_host(twin.embedded_outputs(points))
+            ratio = outputs.max(axis=1).std() / max(outputs.sum(axis=1).std(), _LEAST_DEVIATION)
             self.total_weight = _TOTAL_WEIGHT * float(ratio)
-            self.usual_total = float(np.median(total))
+            # The head's own: from the twin's, known samples would drift as the prototypes grow.
+            totals = to_host(self._head.embedded_outputs(points).sum(axis=1))
+            self.usual_total = float(np.median(totals))
 
     @property
     def twin(self) -> KernelHead:
