@@ -20,7 +20,12 @@ from couq_dist.deploy.inputs import Input
 def adapting(pool, model, *options):
     command = [sys.executable, "-m", "couq_dist.cli.main", "adapt", pool, "--model", model]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen([*command, "--budget", "12", *options], **pipes) as process:
+    with subprocess.Popen(
+        [*command, "--budget", "12", *options],
+        # Tests that a script runs in the background would pass on an ignored Ctrl-C.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.default_int_handler),
+        **pipes,
+    ) as process:
         try:
             said = ""
             while not (address := re.search(r"http://127\.0\.0\.1:\S+", said)):
