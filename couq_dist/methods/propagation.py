@@ -87,6 +87,7 @@ class _Reading(NamedTuple):
     """What the learner makes of a pool before any answer."""
 
     unit: Array
+    embedded: Array
     graph: PoolGraph
     classifier: PoolClassifier
     novelty: Floats  # of each row alone
@@ -163,7 +164,8 @@ class Propagation(Learner):
         odds = graph.new_odds((gaps - np.median(usual)) / max(usual.std(), _LEAST_DEVIATION))
         embedded, advice = memory._replace(features=points[:first]), settings.head_advice * outputs
         classifier = PoolClassifier(graph, embedded, points[first:], advice, odds)
-        return _Reading(unit, graph, classifier, self._novelty(points[first:], outputs), odds)
+        novelty = self._novelty(points[first:], outputs)
+        return _Reading(unit, points[first:], graph, classifier, novelty, odds)
 
     def _ask(self, reading: _Reading, known: PoolLabels, budget: int) -> Rounds:
         settings, power = self.settings, self.settings.novelty_power
@@ -204,7 +206,7 @@ class Propagation(Learner):
         embed, graph = self.head.space.embed, reading.graph
         variance = variance_within(embed(self.memory.features[named]), self.memory.labels[named])
         rows, groups = discover(
-            embed(reading.unit), graph, reading.new_odds, count, variance, self.fitter, self.rng
+            reading.embedded, graph, reading.new_odds, count, variance, self.fitter, self.rng
         )
         return rows, unused_group_labels(self.classes, groups.max(initial=-1) + 1)[groups]
 
