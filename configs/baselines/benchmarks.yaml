@@ -10,5 +10,5 @@ methods:
   - maxherding
   - nearest_mean
   - {name: couq, label: couq_kernel, head: kernel}
-  - {name: oracle, head: kernel, ridge: 0.5, centres_a_class: 10, memory: [prototypes, random]}
+  - {name: oracle, head: kernel, ridge: 0.5, memory: [prototypes, random]}
 seeds: [0, 1, 2, 3, 4, 5, 6, 7, 8, 9]

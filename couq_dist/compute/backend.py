@@ -18,7 +18,7 @@ Device: TypeAlias = Literal["cpu", "cuda"]
 DeviceChoice: TypeAlias = Literal["auto", "cpu", "cuda"]
 
 # Elements in a block's temporaries: few enough for a CPU's cache, many enough to fill a GPU.
-_CPU_BLOCK = 1 << 21
+_CPU_BLOCK = 1 << 20
 _GPU_BLOCK = 1 << 27
 _FEWEST_BLOCK_ROWS = 256  # a thinner matrix product is bound by memory
 

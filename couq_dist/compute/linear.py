@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from array_api_compat import array_namespace, is_cupy_array
 
-from couq_dist.compute.backend import Array, Floats, Ints, like
+from couq_dist.compute.backend import Array, Floats, Ints, like, take
+from couq_dist.compute.triangular import invert_upper
 
 TINY = 1e-12
 _SAFE_LENGTHS = 1e-5, 1e18  # below, TINY distorts a row; above, its square overflows float32
@@ -86,7 +87,7 @@ def balanced_weights(labels: Ints, weights: Floats | None = None) -> Floats:
 
 
 def whitening(covariance: Array, strength: float) -> Array:
-    """A (d, d) map W with W Wᵀ = (strength · Σ / its mean variance + I)⁻¹.
+    """An upper triangular W with W Wᵀ = (strength · Σ / its mean variance + I)⁻¹.
 
     Only lengths and angles are read after it, so a Cholesky factor does as well as the far
     dearer symmetric root.
@@ -94,7 +95,7 @@ def whitening(covariance: Array, strength: float) -> Array:
     xp, width = array_namespace(covariance), covariance.shape[0]
     relative = covariance / (xp.linalg.trace(covariance) / width + TINY)
     factor = xp.linalg.cholesky(strength * relative + xp.eye(width, dtype=covariance.dtype))
-    return row_major(xp.linalg.inv(factor.T))
+    return row_major(invert_upper(factor.T))
 
 
 def thin_whitening(residuals: Array, strength: float) -> Array:
@@ -105,6 +106,15 @@ def thin_whitening(residuals: Array, strength: float) -> Array:
     # W shrinks the direction of each eigenvalue λ by 1 / root. This form does not divide by λ.
     root = xp.sqrt(1 + scale * at_least(values, 0))
     return xp.astype(vectors * xp.sqrt(scale / (root * (root + 1))), residuals.dtype).T @ residuals
+
+
+def leading_span(rows: Array, rank: int) -> Array:
+    """(d, rank) orthonormal columns that hold nearly as much of the rows as their principal axes.
+
+    It is one step of subspace iteration from some of the rows, of which there are `rank` or more.
+    """
+    start = take(rows, np.linspace(0, rows.shape[0] - 1, rank).astype(np.int64))
+    return array_namespace(rows).linalg.qr(rows.T @ (rows @ start.T))[0]
 
 
 class LinearLayer(NamedTuple):

@@ -15,6 +15,11 @@ class WeightedSamples(NamedTuple):
     labels: Ints  # (n,)
     weights: Floats  # (n,) on the host: how many samples each row stands for, above 0
 
+    @classmethod
+    def of(cls, features: Array, labels: Ints) -> "WeightedSamples":
+        """Each of weight 1."""
+        return cls(features, labels, np.ones(len(labels)))
+
     def rows(self, rows: Ints) -> "WeightedSamples":
         return WeightedSamples(take(self.features, rows), self.labels[rows], self.weights[rows])
 
@@ -39,6 +44,15 @@ class WeightedSamples(NamedTuple):
         )
         return WeightedSamples(mixing @ self.features, labels, totals[used])
 
+    def class_means(self) -> "WeightedSamples":
+        """By rising label."""
+        return self.merged(np.unique(self.labels, return_inverse=True)[1])
+
+    def residuals(self) -> Array:
+        """Each sample less the mean of its class."""
+        means = self.class_means()
+        return self.features - take(means.features, np.searchsorted(means.labels, self.labels))
+
 
 def group_within_classes(
     samples: WeightedSamples, limit: int, steps: int, rng: np.random.Generator
@@ -47,26 +61,58 @@ def group_within_classes(
 
     The heaviest samples are the seeds, so that earlier groups absorb new samples.
     """
-    xp, members = array_namespace(samples.features), rows_by_label(samples.labels)
+    members = rows_by_label(samples.labels)
     if len(samples.labels) <= limit:
         return np.arange(len(samples.labels))
     heaviest = np.argsort(rng.random(len(samples.labels)) / 2 - samples.weights)
-    centres = samples.rows(
-        heaviest[balanced_rows(samples.labels[heaviest], max(limit, len(members)))]
-    )
-    groups = np.empty(len(samples.labels), np.int64)
-    for step in range(steps):
-        if step:
-            centres = samples.merged(groups)
-        unit, own_centres = normalise(centres.features), rows_by_label(centres.labels)
-        best = [
-            xp.argmax(take(samples.features, rows) @ take(unit, own_centres[label]).T, axis=1)
-            for label, rows in members.items()
-        ]
-        # One transfer for all classes: each would stall a GPU.
-        places = np.split(
-            to_host(xp.concat(best)), np.cumsum([len(own) for own in members.values()])
-        )
-        for (label, rows), place in zip(members.items(), places, strict=False):
-            groups[rows] = own_centres[label][place]
+    seeds = heaviest[balanced_rows(samples.labels[heaviest], max(limit, len(members)))]
+    groups = np.full(len(samples.labels), -1)
+    groups[seeds] = np.arange(len(seeds))
+    others = {label: rows[groups[rows] < 0] for label, rows in members.items()}
+    _join_nearest(samples.features, others, samples.rows(seeds), groups)
+    for _ in range(steps - 1):
+        _join_nearest(samples.features, members, samples.merged(groups), groups)
     return groups
+
+
+def _join_nearest(
+    unit: Array, members: dict[int, Ints], centres: WeightedSamples, groups: Ints
+) -> None:
+    """Set the `groups` of each class's `members` to the nearest centre of that class."""
+    xp, directions = array_namespace(unit), normalise(centres.features)
+    own_centres = rows_by_label(centres.labels)
+    best = [
+        xp.argmax(take(unit, rows) @ take(directions, own_centres[label]).T, axis=1)
+        for label, rows in members.items()
+    ]
+    # One transfer for all classes: each would stall a GPU.
+    places = np.split(to_host(xp.concat(best)), np.cumsum([len(own) for own in members.values()]))
+    for (label, rows), place in zip(members.items(), places, strict=False):
+        groups[rows] = own_centres[label][place]
+
+
+def sigma_points(samples: WeightedSamples, measured: Array, axes: int) -> WeightedSamples:
+    """Each class's mean, and pairs around it that have its covariance along its leading `axes`.
+
+    `measured` holds the samples' residuals in the space that says which axes lead.
+    """
+    xp, means, residuals = array_namespace(measured), samples.class_means(), samples.residuals()
+    points, counts = [], []
+    for place, rows in enumerate(rows_by_label(samples.labels).values()):
+        roots = like(measured, np.sqrt(samples.weights[rows] / means.weights[place]))[:, None]
+        mixing = _leading_left_vectors(roots * take(measured, rows), axes)
+        counts.append(2 * mixing.shape[1] + 1)
+        steps = (counts[-1] / 2) ** 0.5 * (mixing.T @ (roots * take(residuals, rows)))
+        mean = means.features[place : place + 1, :]
+        points += [mean, mean + steps, mean - steps]
+    weights = means.weights / counts
+    return WeightedSamples(xp.concat(points), means.labels.repeat(counts), weights.repeat(counts))
+
+
+def _leading_left_vectors(matrix: Array, count: int) -> Array:
+    """Up to `count` left singular vectors as columns, from the smaller of the Gram matrices."""
+    xp = array_namespace(matrix)
+    if matrix.shape[0] > matrix.shape[1]:
+        return normalise((matrix @ _leading_left_vectors(matrix.T, count)).T).T
+    vectors = xp.flip(xp.linalg.eigh(matrix @ matrix.T)[1], axis=1)
+    return vectors[:, : min(count, matrix.shape[0])]

@@ -13,16 +13,24 @@ def kernel(rows: Array, centres: Array, sharpness: float) -> Array:
     return array_namespace(rows).exp(exponents)
 
 
-def fit_ridge(design: Array, between: Array, targets: Array, weights: Array, ridge: float) -> Array:
-    """The B that minimises Σ_i w_i ‖design_i B − target_i‖² + ridge · tr(Bᵀ between B).
+class Ridge:
+    """Finds the B that minimises Σ_i w_i ‖design_i B − target_i‖² + ridge · tr(Bᵀ between B).
 
-    `design` is the (n, m) kernel of samples and centres, and `between` that of the centres.
+    `between` is the kernel among the m centres, and `design` the (n, m) one of samples and centres.
     """
-    xp = array_namespace(design)
-    roots = xp.sqrt(weights)[:, None]
-    # The normal equations square the condition number, which float32 cannot afford.
-    scaled = xp.astype(design * roots, xp.float64)
-    jitter = 1e-4 * xp.eye(between.shape[0], dtype=xp.float64)  # centres may coincide
-    system = scaled.T @ scaled + ridge * xp.astype(between, xp.float64) + jitter
-    right = scaled.T @ xp.astype(targets * roots, xp.float64)
-    return row_major(xp.astype(xp.linalg.solve(system, right), design.dtype))
+
+    def __init__(self, between: Array, ridge: float) -> None:
+        xp = array_namespace(between)
+        jitter = 1e-4 * xp.eye(between.shape[0], dtype=xp.float64)  # centres may coincide
+        # The normal equations square the condition number, which float32 cannot afford.
+        self._system: Array = ridge * xp.astype(between, xp.float64) + jitter
+        self._right: Array = 0.0
+
+    def fit_more(self, design: Array, targets: Array, weights: Array) -> Array:
+        """B for these samples together with all earlier ones."""
+        xp = array_namespace(design)
+        roots = xp.sqrt(weights)[:, None]
+        scaled = xp.astype(design * roots, xp.float64)
+        self._system += scaled.T @ scaled
+        self._right += scaled.T @ xp.astype(targets * roots, xp.float64)
+        return row_major(xp.astype(xp.linalg.solve(self._system, self._right), design.dtype))

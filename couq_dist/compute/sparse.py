@@ -1,5 +1,6 @@
 """A sparse matrix's product with a dense one, which the array API standard lacks."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ class SparseRows:
     def __matmul__(self, dense: Array) -> Array:
         xp = array_namespace(dense)
         if not is_cupy_array(dense):
-            return xp.asarray(self._for_scipy() @ np.asarray(dense))
+            return xp.asarray(self._for_scipy @ np.asarray(dense))
         from torch.nn.functional import embedding_bag
         from torch.utils.dlpack import from_dlpack
 
@@ -37,11 +38,13 @@ class SparseRows:
         """
         from scipy.sparse.csgraph import reverse_cuthill_mckee
 
-        order = reverse_cuthill_mckee(self._for_scipy(), symmetric_mode=True)
-        moved = self._for_scipy()[order]
+        order = reverse_cuthill_mckee(self._for_scipy, symmetric_mode=True)
+        moved = self._for_scipy[order]
         self._parts = moved.data, order.argsort()[moved.indices], moved.indptr
+        del self._for_scipy
         return order
 
+    @cached_property
     def _for_scipy(self) -> Any:
         from scipy.sparse import csr_array
 

@@ -17,8 +17,9 @@ from couq_dist.errors import UserError
 from couq_dist.methods.couq import Couq, CouqUnsupervised, IterativeLearner
 from couq_dist.methods.learner import Learner
 from couq_dist.methods.parts.detector import DISTANCE_WEIGHT
-from couq_dist.methods.parts.kernel_head import SHARPNESS, KernelHead, Space
+from couq_dist.methods.parts.kernel_head import DENSITY_SHARPNESS, SHARPNESS, KernelHead
 from couq_dist.methods.parts.perceptron import Perceptron
+from couq_dist.methods.parts.space import Space
 from couq_dist.methods.propagation import Propagation
 
 Function = Callable[[Tensor], Tensor]
@@ -40,15 +41,24 @@ def _embedding(space: Space) -> Function:
     return lambda features: functional.normalize(space.whiten(functional.normalize(features)))
 
 
-def _embedded_outputs(head: KernelHead) -> Function:
+def _regression(head: KernelHead) -> Function:
     centres, coefficients = torch.tensor(head.centres), torch.tensor(head.coefficients)
     return lambda points: kernel(points, centres, SHARPNESS) @ coefficients
 
 
 def _kernel_outputs(head: KernelHead) -> Function:
-    embed, outputs = _embedding(head.space), _embedded_outputs(head)
+    embed, regression = _embedding(head.space), _regression(head)
     gains = torch.tensor(1.0 if head.gains is None else head.gains)
-    return lambda features: outputs(embed(features)) * gains
+    if head.members is None:
+        return lambda features: regression(embed(features)) * gains
+    centres, members = torch.tensor(head.centres), torch.tensor(head.members)
+
+    def outputs(features: Tensor) -> Tensor:
+        points = embed(features)
+        densities = kernel(points, centres, DENSITY_SHARPNESS) @ members
+        return regression(points) * gains + (1 + densities.log() / DENSITY_SHARPNESS)
+
+    return outputs
 
 
 def _perceptron_outputs(head: Perceptron) -> Function:
@@ -64,19 +74,28 @@ def _perceptron_outputs(head: Perceptron) -> Function:
 
 
 def _detector_novelty(learner: Propagation) -> Function:
-    detector, embed = learner.detector, _embedding(learner.head.space)
-    head, twin = _embedded_outputs(learner.head), _embedded_outputs(detector.twin)
-    prototypes = torch.tensor(detector.prototypes)
+    by_score = _by_total if learner.settings.novelty_score == "total" else _by_distance
+    embed, score = _embedding(learner.head.space), by_score(learner)
+    return lambda features: score(embed(features))
 
-    def by_total(features: Tensor) -> Tensor:
-        outputs = head(embed(features))
+
+def _by_total(learner: Propagation) -> Function:
+    detector, regression = learner.detector, _regression(learner.head)
+
+    def novelty(points: Tensor) -> Tensor:
+        outputs = regression(points)
         return 1 - outputs.amax(1) + detector.total_weight * (detector.usual_total - outputs.sum(1))
 
-    def by_distance(features: Tensor) -> Tensor:
-        points = embed(features)
+    return novelty
+
+
+def _by_distance(learner: Propagation) -> Function:
+    twin, prototypes = _regression(learner.detector.twin), torch.tensor(learner.detector.prototypes)
+
+    def novelty(points: Tensor) -> Tensor:
         return 1 - twin(points).amax(1) + DISTANCE_WEIGHT * (1 - (points @ prototypes.T).amax(1))
 
-    return by_total if learner.settings.novelty_score == "total" else by_distance
+    return novelty
 
 
 def _least_reconstruction_error(learner: IterativeLearner) -> Function:

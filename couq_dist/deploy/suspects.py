@@ -13,7 +13,7 @@ from couq_dist.deploy.labelled import Labelled
 from couq_dist.deploy.model import Model
 from couq_dist.deploy.reference import Reference
 from couq_dist.io.csv import csv_text
-from couq_dist.methods.parts.kernel_head import Space
+from couq_dist.methods.parts.space import Space
 
 FILE = "suspects.csv"
 _NEIGHBOURS, _ITSELF = 5, 0.9999

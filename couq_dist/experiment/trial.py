@@ -23,7 +23,7 @@ from couq_dist.methods import Method
 from couq_dist.methods.parts.labels import NO_ROWS
 from couq_dist.methods.saved import load_learner, save_learner
 
-REVISION = 3  # raise it when the protocol, the evaluation or shared mathematics change results
+REVISION = 4  # raise it when the protocol, the evaluation or shared mathematics change results
 
 
 class Trial:

@@ -12,13 +12,13 @@ from couq_dist.compute.linear import normalise, places_in, softmax
 from couq_dist.compute.neighbours import nearest
 from couq_dist.compute.prototypes import WeightedSamples
 from couq_dist.methods.learner import Learner
-from couq_dist.methods.parts.even_prior import EvenPrior
+from couq_dist.methods.parts.class_sizes import SizePrior
 from couq_dist.methods.parts.grouping import find_groups, unused_group_labels
-from couq_dist.methods.parts.kernel_head import Space
 from couq_dist.methods.parts.labels import NO_ROWS, PoolLabels, Rounds
 from couq_dist.methods.parts.queries import QUERIES, Candidates, Query, highest
 from couq_dist.methods.parts.scores import lead
 from couq_dist.methods.parts.settings import Settings
+from couq_dist.methods.parts.space import Space
 
 
 class NearestMeanSettings(Settings):
@@ -80,7 +80,8 @@ class NearestMean(Learner):
         if len(rows) == 0:
             return NO_ROWS, None
         around = to_host(nearest(points[rows], points, self.settings.neighbours)[1])
-        merged = _class_means(points[around.ravel()], known.labels[rows].repeat(around.shape[1]))
+        labels = known.labels[rows].repeat(around.shape[1])
+        merged = WeightedSamples.of(points[around.ravel()], labels).class_means()
         return merged.labels, merged.features
 
     def _self_train(
@@ -92,7 +93,8 @@ class NearestMean(Learner):
             np.append(self.owners, new),
             known.labelled_rows,
         )
-        shares_from = EvenPrior(len(old)).shares if self.settings.even_classes else softmax
+        even = SizePrior(np.ones(len(classes)), len(old))
+        shares_from = even.shares if self.settings.even_classes else softmax
         for _ in range(self.settings.steps):
             shares = shares_from(
                 self.settings.sharpness * points @ xp.concat([old, normalise(centres)]).T
@@ -105,12 +107,12 @@ class NearestMean(Learner):
         known.labels[rows] = labels[rows]
 
     def _add_classes(self, features: Array, labels: Ints) -> None:
-        unit = normalise(features)
-        merged = _class_means(unit, labels)
-        self.means = array_namespace(unit).concat([self.means, merged.features])
+        samples = WeightedSamples.of(normalise(features), labels)
+        merged = samples.class_means()
+        self.means = array_namespace(features).concat([self.means, merged.features])
         self.owners = np.concatenate([self.owners, merged.labels])
-        self.space.observe(WeightedSamples(unit, labels, np.ones(len(labels))))
-        self.space.centre_on(WeightedSamples(self.means, self.owners, np.ones(len(self.owners))))
+        self.space.observe(samples)
+        self.space.centre_on(WeightedSamples.of(self.means, self.owners))
         self.memory.add(features, labels, self.rng)
 
     def outputs(self, features: Array) -> tuple[Ints, Array]:
@@ -128,8 +130,3 @@ class NearestMean(Learner):
 
     def known_novelties(self) -> Floats:
         return self.novelty(self.memory.features)
-
-
-def _class_means(features: Array, labels: Ints) -> WeightedSamples:
-    codes = np.unique(labels, return_inverse=True)[1]
-    return WeightedSamples(features, labels, np.ones(len(labels))).merged(codes)

@@ -7,7 +7,6 @@ import math
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
 import numpy as np
-from array_api_compat import array_namespace
 from pydantic import AfterValidator, Field, model_validator
 
 from couq_dist.compute.backend import Array, Floats, Ints, blocks, to_host
@@ -19,11 +18,10 @@ from couq_dist.methods.parts.covering import MOST_QUERIES, Covering
 from couq_dist.methods.parts.detector import Detector, shortfall
 from couq_dist.methods.parts.discovery import discover, variance_within
 from couq_dist.methods.parts.grouping import unused_group_labels
-from couq_dist.methods.parts.kernel_head import CENTRES, WHITENING, KernelHead, Space
+from couq_dist.methods.parts.kernel_head import KernelHead
 from couq_dist.methods.parts.labels import NO_ROWS, SKIP, PoolLabels, Progress, Rounds
 from couq_dist.methods.parts.pool_classifier import (
     FROM_ANSWERS,
-    FROM_EVEN_GROUPS,
     FROM_GROUPS,
     SPREADING_ONLY,
     PoolClassifier,
@@ -35,8 +33,8 @@ from couq_dist.methods.parts.queries import QUERIES, Candidates, spread
 from couq_dist.methods.parts.scores import lead
 from couq_dist.methods.parts.settings import Settings
 from couq_dist.methods.parts.shift import Shift, measure_shift
+from couq_dist.methods.parts.space import Space
 
-_CENTRES_A_CLASS = 10
 _LEAST_DEVIATION = 0.01  # of the known samples' novelty, which may be all alike
 _KNOWN_ESCAPE = 0.75  # with no held-out exemplar, rows of this relative escape stand in for them
 _LEAST_DRIFTED = 0.1  # of rows labelled as old, among which no new class can mimic a shift
@@ -52,8 +50,8 @@ def _known_query(name: str) -> str:
 class PropagationSettings(Settings):
     buffer: int = Field(default=2500, ge=0)
     prototypes: bool = True
-    whitening: float = Field(default=WHITENING, ge=0, le=100)
-    centres: int = Field(default=CENTRES, ge=1)
+    whitening: float = Field(default=2.0, ge=0, le=100)
+    centres: int | None = Field(default=None, ge=1)
     ridge: float = Field(default=0.5, gt=0)
     neighbours: int = Field(default=10, ge=1, le=100)
     expansion: float = Field(default=2.0, ge=0)
@@ -66,20 +64,12 @@ class PropagationSettings(Settings):
     old_share: float = Field(default=1.0, ge=0, le=1)
     least_support: float = Field(default=0.25, ge=0, le=1)
     new_classes: int | None = Field(default=None, ge=1)
-    even_classes: bool = False
     novelty_score: Literal["total", "distance"] = "total"
-
-    @model_validator(mode="before")
-    @classmethod
-    def _suit_class_means(cls, given: Any) -> Any:
-        """Without exemplars, the covariance has to do their work, and the head is kept smooth."""
-        has_none = isinstance(given, dict) and given.get("buffer") == 0
-        return {"whitening": 30, "ridge": 100, **given} if has_none else given
 
     @model_validator(mode="after")
     def _keeps_something(self) -> Self:
         if self.buffer < 2 and not self.prototypes:
-            raise ValueError("so small a buffer keeps only class means. Set prototypes: true.")
+            raise ValueError("so small a buffer keeps only class statistics. Set prototypes: true.")
         return self
 
 
@@ -97,21 +87,22 @@ class _Reading(NamedTuple):
 class Propagation(Learner):
     settings_model = PropagationSettings
     settings: PropagationSettings
-    revision = 7
+    revision = 8
     detects = discovers = True
     most_folds = 20
     kept = ("head", "start_classes", "new_classes", "detector")
+    unsaved = ("_exemplars",)
     memory: PrototypeMemory
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
         settings = self.settings
         self.memory = PrototypeMemory(settings.buffer, settings.prototypes)
-        centres = min(settings.centres, settings.buffer)
-        self.head = KernelHead(Space(settings.whitening), centres, settings.ridge, _CENTRES_A_CLASS)
+        self.head = KernelHead(Space(settings.whitening), settings.centres, settings.ridge)
         self.start_classes: Ints | None = None
         self.new_classes = NO_ROWS
         self.detector = Detector(self.head, self.memory, self.seed)
+        self._exemplars: WeightedSamples | None = None  # the memory, embedded
 
     def learn_start(self, features: Array, labels: Ints) -> None:
         self.start_classes = np.unique(labels)
@@ -136,8 +127,7 @@ class Propagation(Learner):
                 self.progress, self.new_classes = Progress(reading.new_odds, 0.0), NO_ROWS
                 return
             rows, labels = self._discover(reading)
-            from_groups = FROM_EVEN_GROUPS if settings.even_classes else FROM_GROUPS
-            mixture = from_groups if len(rows) else FROM_ANSWERS
+            mixture = FROM_GROUPS if len(rows) else FROM_ANSWERS
         mixture = mixture if settings.mixture else SPREADING_ONLY
         belief = reading.classifier.classify(rows, labels, mixture)
         unknown = stays_unknown(reading.graph, reading.new_odds, known, self.classes)
@@ -152,20 +142,17 @@ class Propagation(Learner):
             self._learn(samples.rows(rows))
 
     def _read(self, unit: Array) -> _Reading:
-        settings, memory, first = self.settings, self.memory.samples, len(self.memory.labels)
-        points = self.head.space.embed(array_namespace(unit).concat([memory.features, unit]))
-        graph = PoolGraph(points, first, settings.neighbours, settings.expansion)
-        outputs, twin = self.head.embedded_outputs(points[first:]), self.detector.twin
-        gaps = shortfall(twin.embedded_outputs(points[first:]))
-        if len(held_out := np.flatnonzero(self.memory.held_out)):
-            usual = shortfall(twin.embedded_outputs(points[held_out]))
-        else:
+        settings, points = self.settings, self.head.space.embed(unit)
+        exemplars = self._exemplars or self.head.space.embedded(self.memory.samples)
+        graph = PoolGraph(exemplars, points, settings.neighbours, settings.expansion)
+        regression = self.head.regression(points)
+        gaps, usual = shortfall(regression), shortfall(self.detector.unseen)
+        if not len(usual):
             usual = gaps[graph.relative_escape() > _KNOWN_ESCAPE]
         odds = graph.new_odds((gaps - np.median(usual)) / max(usual.std(), _LEAST_DEVIATION))
-        embedded, advice = memory._replace(features=points[:first]), settings.head_advice * outputs
-        classifier = PoolClassifier(graph, embedded, points[first:], advice, odds)
-        novelty = self._novelty(points[first:], outputs)
-        return _Reading(unit, points[first:], graph, classifier, novelty, odds)
+        advice = settings.head_advice * regression
+        classifier = PoolClassifier(graph, exemplars, points, advice, odds)
+        return _Reading(unit, points, graph, classifier, self._novelty(points, regression), odds)
 
     def _ask(self, reading: _Reading, known: PoolLabels, budget: int) -> Rounds:
         settings, power = self.settings, self.settings.novelty_power
@@ -196,7 +183,7 @@ class Propagation(Learner):
         return 1 - ranked[:, -1] + ranked[:, -2:-1].sum(axis=1)
 
     def _shift(self, unit: Array) -> Shift:
-        held_out = self.memory.features[np.flatnonzero(self.memory.held_out)]
+        held_out = self.memory.held_out_features
         return measure_shift(self.head.space, self.memory.samples, held_out, unit)
 
     def _discover(self, reading: _Reading) -> tuple[Ints, Ints]:
@@ -214,7 +201,7 @@ class Propagation(Learner):
         """If the old classes have moved, the head must not take that for a mark of the new ones."""
         rows = np.flatnonzero(np.isin(labels, self.classes))
         if 2 * len(rows) > len(labels) and self._shift(unit[rows]).share > _LEAST_DRIFTED:
-            means = self.memory.samples.merged(np.searchsorted(self.classes, self.memory.labels))
+            means = self.memory.samples.class_means()
             residuals = unit[rows] - means.features[np.searchsorted(self.classes, labels[rows])]
             self.head.space.discount(residuals.mean(axis=0, keepdims=True))
 
@@ -223,10 +210,10 @@ class Propagation(Learner):
         self._solve()
 
     def _solve(self) -> None:
-        self.head.solve(self.memory.samples, self.rng)
+        self._exemplars = self.head.space.embedded(self.memory.samples)
+        self.detector.calibrate(self.head.solve(self._exemplars, self.rng, self.memory.held_out))
         if self.start_classes is not None:  # a pool's classes have spread by their guesses already
             self.head.raise_scarce(self.memory.samples, self.start_classes)
-        self.detector.solve()
 
     def predict(self, features: Array) -> Ints:
         return self.head.predict(features)
@@ -251,24 +238,21 @@ class Propagation(Learner):
         return self.head.classes[np.concatenate(best)], np.concatenate(leads)
 
     def novelty(self, features: Array) -> Floats:
-        # Not `self.judge`, which a subclass may build on this method.
-        return Propagation.judge(self, features)[2]
+        points = self.head.space.embed(normalise(features))
+        return self._novelty(points, self.head.regression(points))
 
     def judge(self, features: Array) -> tuple[Ints, Array, Floats]:
         points = self.head.space.embed(normalise(features))
-        outputs = self.head.embedded_outputs(points)
-        return self.head.classes, self.head.raised(outputs), self._novelty(points, outputs)
+        regression, outputs = self.head.read(points)
+        return self.head.classes, outputs, self._novelty(points, regression)
 
-    def _novelty(self, points: Array, outputs: Array) -> Floats:
+    def _novelty(self, points: Array, regression: Array) -> Floats:
         if self.settings.novelty_score == "distance":
             return self.detector.by_distance(points)
-        return self.detector.by_total(outputs)
+        return self.detector.by_total(regression)
 
     def known_novelties(self) -> Floats:
-        """By the twin, which has learnt less than the head: `by_total` makes them a little high."""
+        def unseen(features: Array) -> Floats:
+            return self._novelty(self.head.space.embed(normalise(features)), self.detector.unseen)
 
-        def by_twin(features: Array) -> Floats:
-            points = self.head.space.embed(normalise(features))
-            return self._novelty(points, self.detector.twin.embedded_outputs(points))
-
-        return self.memory.score_held_out(by_twin)
+        return self.memory.score_held_out(unseen)

@@ -7,10 +7,11 @@ from pydantic import Field, model_validator
 from couq_dist.compute.backend import Array, Flags, Ints
 from couq_dist.methods.learner import Learner
 from couq_dist.methods.parts.heads import Head
-from couq_dist.methods.parts.kernel_head import CENTRES, RIDGE, KernelHead, Space
+from couq_dist.methods.parts.kernel_head import RIDGE, KernelHead
 from couq_dist.methods.parts.labels import PoolLabels, Rounds
 from couq_dist.methods.parts.prototype_memory import PrototypeMemory
 from couq_dist.methods.parts.settings import Settings
+from couq_dist.methods.parts.space import Space
 
 if TYPE_CHECKING:
     from couq_dist.methods.parts.perceptron import Perceptron
@@ -33,11 +34,10 @@ class PerceptronSettings(Settings):
 class ReplaySettings(PerceptronSettings):
     head: Literal["perceptron", "kernel"] = "perceptron"
     ridge: float = Field(default=RIDGE, gt=0)
-    centres_a_class: int = Field(default=0, ge=0)
 
     def build_head(self) -> Head:
         if self.head == "kernel":
-            return KernelHead(Space(), min(CENTRES, self.buffer), self.ridge, self.centres_a_class)
+            return KernelHead(Space(), ridge=self.ridge, buffer=self.buffer)
         return self.perceptron()
 
 
@@ -76,7 +76,7 @@ class ReplayLearner(Learner):
             self.memory.add(features, labels, self.rng, held_out)
         elif len(labels):
             self.memory.absorb_labelled(features, labels, self.head.space, self.rng)
-            self.head.solve(self.memory.samples, self.rng)
+            self.head.solve(self.head.space.embedded(self.memory.samples), self.rng)
 
     def replay_pool(self, pool: Array, known: PoolLabels) -> None:
         rows = known.labelled_rows

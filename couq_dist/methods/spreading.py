@@ -14,18 +14,18 @@ from couq_dist.compute.backend import Array, Floats, Ints, like, to_host
 from couq_dist.compute.graph import Graph
 from couq_dist.compute.linear import TINY, balanced_weights, normalise, one_hot, rows_by_label
 from couq_dist.methods.parts.heads import Head
-from couq_dist.methods.parts.kernel_head import CENTRES, WHITENING, KernelHead, Space
+from couq_dist.methods.parts.kernel_head import KernelHead
 from couq_dist.methods.parts.labels import NO_ROWS, PoolLabels, Rounds
 from couq_dist.methods.parts.queries import QUERIES, Candidates, Query, highest
 from couq_dist.methods.parts.scores import lead
+from couq_dist.methods.parts.space import Space
 from couq_dist.methods.replay import MemorySettings, ReplayLearner
 
 
 class SpreadingSettings(MemorySettings):
     memory: Literal["random", "prototypes"] = "prototypes"
-    whitening: float = Field(default=WHITENING, ge=0, le=100)
+    whitening: float = Field(default=2.0, ge=0, le=100)
     ridge: float = Field(default=0.5, gt=0)
-    centres_a_class: int = Field(default=10, ge=0)
     query: Query = "maxherding"
     neighbours: int = Field(default=10, ge=1, le=100)
     alpha: float = Field(default=0.8, gt=0, lt=1)
@@ -33,15 +33,14 @@ class SpreadingSettings(MemorySettings):
     old_share: float = Field(default=0.0, ge=0, le=1)
 
     def build_head(self) -> Head:
-        centres = min(CENTRES, self.buffer)
-        return KernelHead(Space(self.whitening), centres, self.ridge, self.centres_a_class)
+        return KernelHead(Space(self.whitening), ridge=self.ridge, buffer=self.buffer)
 
 
 class Spreading(ReplayLearner):
     head: KernelHead
     settings: SpreadingSettings  # type: ignore[assignment]
     settings_model = SpreadingSettings
-    start_settings = ("buffer", "memory", "whitening", "ridge", "centres_a_class")
+    start_settings = ("buffer", "memory", "whitening", "ridge")
     detects = True
     kept = ("new_classes",)
 
@@ -52,7 +51,7 @@ class Spreading(ReplayLearner):
     def learn_task(self, pool: Array, budget: int) -> Rounds:
         known, embed = PoolLabels(len(pool)), self.head.space.embed
         points, exemplars = embed(normalise(pool)), embed(normalise(self.memory.features))
-        doubts = 1 - to_host(self.head.embedded_outputs(points).max(axis=1))
+        doubts = 1 - to_host(self.head.regression(points).max(axis=1))
         candidates = Candidates(points, known, doubts, self.rng, exemplars=exemplars)
         yield from known.ask(QUERIES[self.settings.query](candidates, budget))
         self.new_classes = np.setdiff1d(known.labels[known.labelled_rows], self.classes)

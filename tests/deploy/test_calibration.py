@@ -99,7 +99,7 @@ def test_loading_and_predicting_fit_nothing(blobs, tmp_path, monkeypatch):
     model = OpenWorldClassifier().fit(vectors, labels)
     model.save(tmp_path)
     monkeypatch.setattr(Propagation, "fit", None)
-    monkeypatch.setattr("couq_dist.methods.parts.kernel_head.fit_ridge", None)
+    monkeypatch.setattr("couq_dist.methods.parts.kernel_head.Ridge", None)
     loaded = OpenWorldClassifier.load(tmp_path)
     np.testing.assert_array_equal(loaded.predict_proba(vectors), model.predict_proba(vectors))
     np.testing.assert_array_equal(loaded.is_novel(vectors), model.is_novel(vectors))

@@ -32,7 +32,7 @@ def folder(tmp_path_factory):
         image = picture(number, (40 + 7 * (number % 5), 32 + 11 * (number % 4)))
         place = folder / ("photos" if number < 12 else "labelled") / colour
         place.mkdir(parents=True, exist_ok=True)
-        tinted = Image.blend(image, Image.new("RGB", image.size, colour), 0.5 * (number % 11 != 1))
+        tinted = Image.blend(image, Image.new("RGB", image.size, colour), 0.5 * (number != 1))
         tinted.save(place / f"{number}.png")
     backbone = random_backbone(folder, "test_vit", image_size=32, multi_block=True)
     couq_dist.fit(Input(folder / "labelled", backbone), folder / "model")

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from couq_dist.methods.parts.kernel_head import Space
 from couq_dist.methods.parts.prototype_memory import PrototypeMemory
+from couq_dist.methods.parts.space import Space
 from tests.synthetic import cheap, classes, flat, trial
 
 

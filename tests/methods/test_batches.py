@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
+from sklearn.metrics.pairwise import cosine_similarity
 
 from benchmarks import batches
 from benchmarks.calibration import fitted, read
@@ -67,11 +68,19 @@ def test_a_model_of_one_class_detects_the_others(eurosat):
     assert roc_auc_score(test.labels != "Highway", model.novelty(test.vectors)) > 0.85
 
 
-def test_with_the_count_given_class_means_are_all_the_memory_needed():
-    method = resolve("propagation", {"buffer": 0, "new_classes": 2})
-    trial = synthetic.trial(method, budget=0)
-    assert trial.run().accuracy > 0.95
-    assert len(trial.learner.memory.labels) == 6
+@pytest.mark.parametrize("buffer", [0, 200])
+def test_a_class_with_few_exemplars_is_not_discovered_again(buffer):
+    method = resolve("propagation", {"buffer": buffer, "new_classes": 2})
+    assert min(synthetic.trial(method, budget=0, seed=s).run().accuracy for s in range(6)) > 0.95
+
+
+def test_a_buffer_of_0_keeps_no_sample():
+    features, labels = synthetic.classes()
+    learner = resolve("propagation", {"buffer": 0}).build(seed=0)
+    learner.fit(features[:600], labels[:600])
+    assert len(learner.memory.labels) == 6 * 13
+    assert not np.isclose(cosine_similarity(learner.memory.features, features), 1, atol=1e-3).any()
+    assert np.mean(learner.predict(features[600:]) == labels[600:]) > 0.98
 
 
 @pytest.mark.parametrize("query", QUERIES)

@@ -9,7 +9,6 @@ from sklearn.metrics import adjusted_rand_score, roc_auc_score
 from benchmarks.calibration import read
 from couq_dist import Source, load_features
 from couq_dist.methods import resolve
-from couq_dist.methods.parts.even_prior import EvenPrior
 from couq_dist.methods.parts.labels import SKIP
 from couq_dist.methods.parts.thresholds import threshold
 from tests import synthetic
@@ -153,13 +152,3 @@ def test_propagation_counts_the_new_classes_within_one(shared_data, count):
         learner.tell(learner.ask())
         found.append(len(learner.classes) - 6)
     assert count in found and np.abs(np.array(found) - count).max() <= 1
-
-
-def test_an_even_prior_evens_the_old_and_the_new_classes_apart():
-    rng = np.random.default_rng(0)
-    logits = rng.normal(size=(1000, 5)) + np.array([1, 0, 0, 2, 0])
-    logits[:800, 3:] += 20
-    logits[800:, :3] += 20
-    prior = EvenPrior(old=3)
-    counts = [prior.shares(logits).sum(axis=0) for _ in range(10)][-1]
-    assert counts == pytest.approx([200 / 3] * 3 + [400] * 2, rel=0.01)

@@ -79,5 +79,5 @@ def test_a_released_model_that_is_saved_again_loads_without_a_fit(released, monk
     model = Path("models/propagation")
     rows = couq_dist.predict("test.npz", model)
     couq_dist.OpenWorldClassifier.load(model).save(model)
-    monkeypatch.setattr("couq_dist.methods.parts.kernel_head.fit_ridge", None)
+    monkeypatch.setattr("couq_dist.methods.parts.kernel_head.Ridge", None)
     assert couq_dist.predict("test.npz", model) == [row | {"version": 3} for row in rows]

@@ -14,7 +14,7 @@ from couq_dist.compute.backend import Array, Flags, Floats, Ints, like, take, to
 from couq_dist.compute.graph import Graph
 from couq_dist.compute.linear import TINY, rows_by_label, squared_norms
 from couq_dist.compute.prototypes import WeightedSamples
-from couq_dist.methods.parts.kernel_head import Space
+from couq_dist.methods.parts.space import Space
 
 _NEIGHBOURS = 10
 _NOVELTY_ALPHA, _EXCESS_ALPHA = 0.8, 0.9

@@ -14,7 +14,7 @@ from couq_dist.deploy.scan.comparison import Judged
 from couq_dist.deploy.scan.scenes import SceneRule, one_of_each
 from couq_dist.errors import UserError
 from couq_dist.io.parquet import Vectors
-from couq_dist.methods.parts.kernel_head import Space
+from couq_dist.methods.parts.space import Space
 
 _FEWEST, _MOST = 20, 7_500
 

@@ -18,6 +18,7 @@ _FEWEST_A_GROUP = 10
 _MOST_SAMPLES = 4000  # that K-means is fitted to
 # The least odds and the most relative escape of a row that is grouped, and of a surely new one.
 _GROUPED, _SURE = (-1.5, 0.7), (0.0, 0.3)
+_SHARE_OF_SURE_ODDS = 0.1  # that the least odds of a grouped row rise by
 _SILHOUETTE_OF_ONE = 0.12  # which has none; even one class cut in two scores about 0.11
 _VARIANCE_TOLERANCE = 0.3  # groups whose log variance is this far off lose half their merit
 _MERIT_POWER = 7  # of the weights with which the counts are averaged
@@ -41,6 +42,9 @@ def discover(
     # The fringe of a known class is novel too, but a walk from there meets exemplars.
     odds, escape = at_own_share(new_odds), graph.relative_escape()
     is_grouped, is_sure = ((odds > least) & (escape < most) for least, most in (_GROUPED, _SURE))
+    if is_sure.any():
+        # A known class with few exemplars is isolated too, but looks far less new than these.
+        is_grouped &= odds > _GROUPED[0] + _SHARE_OF_SURE_ODDS * np.median(odds[is_sure])
     rows = np.flatnonzero(is_grouped)
     if count and len(rows) < _FEWEST_A_GROUP * count:
         rows = highest(new_odds, np.arange(len(new_odds)), _FEWEST_A_GROUP * count)
@@ -73,8 +77,6 @@ def _merit(unit: Array, groups: Ints, class_variance: float) -> float:
 
 def variance_within(points: Array, labels: Ints) -> float:
     """The pooled variance of the points around their classes' means; 0 without two of a class."""
-    classes, codes = np.unique(labels, return_inverse=True)
-    if len(classes) == len(labels):
+    if not (freedom := len(labels) - len(np.unique(labels))):
         return 0.0
-    means = WeightedSamples(points, labels, np.ones(len(labels))).merged(codes).features
-    return float(squared_norms(points - take(means, codes)).sum()) / (len(labels) - len(classes))
+    return float(squared_norms(WeightedSamples.of(points, labels).residuals()).sum()) / freedom

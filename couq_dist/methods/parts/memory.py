@@ -46,9 +46,12 @@ class Memory(Stateful):
         limit = max(self.capacity, len(np.unique(self.labels)))
         self.keep(order[balanced_rows(self.labels[order], limit)])
 
+    @property
+    def held_out_features(self) -> Array:
+        return self.features[np.flatnonzero(self.held_out)]
+
     def score_held_out(self, score: Callable[[Array], Floats]) -> Floats:
-        rows = np.flatnonzero(self.held_out)
-        return score(self.features[rows]) if len(rows) else np.zeros(0)
+        return score(self.held_out_features) if self.held_out.any() else np.zeros(0)
 
     def keep(self, rows: Ints) -> None:
         self.features = self.features[rows]

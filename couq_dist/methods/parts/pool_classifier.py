@@ -8,30 +8,29 @@ from array_api_compat import array_namespace
 from couq_dist.compute.backend import Array, Floats, Ints, like, to_host
 from couq_dist.compute.linear import at_least, one_hot, places_in, softmax, squared_norms
 from couq_dist.compute.prototypes import WeightedSamples
-from couq_dist.methods.parts.even_prior import EvenPrior
+from couq_dist.methods.parts.class_sizes import PRIOR_COUNT, SizePrior, likely_sizes
 from couq_dist.methods.parts.pool_graph import PoolGraph
 
 _OLD_ANSWER_MASS = 0.2  # of a class's mass; more would let one wrong answer claim a new class
 _UNREACHED = 1e-30  # keeps a logarithm finite
 _ODDS_WEIGHT = 0.2  # holds new classes back where a row looks known
-_PRIOR_COUNT = 0.5  # added to each class's count in the pool
 _LEAST_SQUARED_LENGTH = 0.01  # a class with no other row has no mean to be close to
 
 
 class Mixture(NamedTuple):
     """How to refine spread labels by each class's mean and its share of the pool."""
 
-    steps: int
+    counting_steps: int  # that count the classes
+    sizing_steps: int  # that then hold them to their likely sizes
+    count_error: float  # of a count's logarithm
     concentration: float  # the weight of a row's cosine with a class's mean
+    reach_power: float  # spreading blurs the borders between classes, and this sharpens them
     trusts_labels: bool  # else the labelled rows may change their class too
-    reach_power: float = 2.0  # spreading blurs the borders between classes, and this sharpens them
-    even: bool = False  # the old classes have equal shares of the pool, and so have the new ones
 
 
-SPREADING_ONLY = Mixture(0, 0.0, trusts_labels=True)
-FROM_ANSWERS = Mixture(4, 20.0, trusts_labels=True)
-FROM_GROUPS = Mixture(10, 60.0, trusts_labels=False)
-FROM_EVEN_GROUPS = Mixture(20, 60.0, trusts_labels=False, reach_power=1.0, even=True)
+SPREADING_ONLY = Mixture(0, 0, 0.0, 0.0, 2.0, trusts_labels=True)
+FROM_ANSWERS = Mixture(2, 3, 0.5, 20.0, 2.0, trusts_labels=True)
+FROM_GROUPS = Mixture(4, 16, 0.5, 60.0, 1.0, trusts_labels=False)
 
 
 class Belief(NamedTuple):
@@ -82,15 +81,18 @@ class PoolClassifier:
                 shares[rows] = one_hot(columns, len(classes), shares)
             return shares
 
-        shares, even = shares_from(spread), EvenPrior(old, shares_from)
-        for _ in range(mixture.steps):
-            logits = spread + mixture.concentration * self._cosines_with_means(shares)
-            if mixture.even:
-                shares = even.shares(logits)
-            else:
-                # Spreading gives every class the same mass. The counts keep a rare one small.
-                counts = at_least(shares.sum(axis=0) - shares, 0) + _PRIOR_COUNT
-                shares = shares_from(logits + xp.log(counts))
+        def refined(shares: Array) -> Array:
+            return spread + mixture.concentration * self._cosines_with_means(shares)
+
+        shares = shares_from(spread)
+        for _ in range(mixture.counting_steps):
+            # Spreading gives every class the same mass. The counts keep a rare one small.
+            others = at_least(shares.sum(axis=0) - shares, 0) + PRIOR_COUNT
+            shares = shares_from(refined(shares) + xp.log(others))
+        counts = to_host(shares.sum(axis=0)) + PRIOR_COUNT
+        prior = SizePrior(likely_sizes(counts, old, mixture.count_error), old, shares_from)
+        for _ in range(mixture.sizing_steps):
+            shares = prior.shares(refined(shares))
         return Belief(classes, shares, to_host(reach.max(axis=1)) ** 0.5)
 
     def _reach(self, rows: Ints, columns: Ints, count: int) -> Array:

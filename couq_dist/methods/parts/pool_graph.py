@@ -1,13 +1,18 @@
 """A nearest-neighbour graph over the memory and a pool, and what it says of each pool row."""
 
+import math
+
 import numpy as np
 from array_api_compat import array_namespace
 from scipy.special import expit, logit
 
 from couq_dist.compute.backend import Array, Floats, Ints, like, to_host
 from couq_dist.compute.graph import Graph
-from couq_dist.compute.linear import normalise
+from couq_dist.compute.linear import leading_span, normalise
+from couq_dist.compute.prototypes import WeightedSamples
 
+_RANK = 128  # of the subspace that neighbours are sought in, and one more for each known class
+_SAMPLES_A_RANK = 10  # of the memory and of the pool, that it is fitted to
 # The chance that a random walk goes on at each step: the higher, the farther a value spreads.
 _LABEL_ALPHA = 0.95
 _ISOLATION_ALPHA = 0.9
@@ -21,10 +26,13 @@ _LEAST_ESCAPE = 1e-3  # keeps its logarithm finite
 
 
 class PoolGraph:
-    """`points` are the embedded exemplars, `exemplars` in number, followed by the pool."""
+    """Its nodes are the embedded exemplars, followed by the embedded pool."""
 
-    def __init__(self, points: Array, exemplars: int, neighbours: int, expansion: float) -> None:
-        self.exemplars = exemplars
+    def __init__(
+        self, memory: WeightedSamples, pool: Array, neighbours: int, expansion: float
+    ) -> None:
+        self.exemplars = exemplars = len(memory.labels)
+        points = _projected([memory.features, pool], _RANK + len(np.unique(memory.labels)))
         self._graph = Graph(points, exemplars, neighbours)
         if expansion:
             # Moved towards its neighbours, a point loses its noise and finds truer ones.
@@ -63,6 +71,16 @@ class PoolGraph:
         seeds[xp.asarray(nodes), xp.asarray(codes)] = like(seeds, masses)
         spread = self._graph.diffuse(seeds * self._graph.degrees**-0.5, _LABEL_ALPHA)
         return spread[self.exemplars :]
+
+
+def _projected(parts: list[Array], rank: int) -> Array:
+    """All rows, on the unit sphere of their leading subspace. The rest is mostly noise."""
+    xp = array_namespace(*parts)
+    if rank >= min(parts[0].shape[1], sum(map(len, parts))):
+        return xp.concat(parts)
+    sample = [part[:: math.ceil(len(part) / (_SAMPLES_A_RANK * rank))] for part in parts]
+    span = leading_span(xp.concat(sample), rank)
+    return normalise(xp.concat([part @ span for part in parts]))
 
 
 def at_own_share(new_odds: Floats) -> Floats:

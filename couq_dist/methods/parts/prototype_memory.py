@@ -6,11 +6,12 @@ import numpy as np
 
 from couq_dist.compute.backend import Array, Ints, like, to_host
 from couq_dist.compute.linear import balanced_rows, normalise, rows_by_label
-from couq_dist.compute.prototypes import WeightedSamples, group_within_classes
-from couq_dist.methods.parts.kernel_head import Space
+from couq_dist.compute.prototypes import WeightedSamples, group_within_classes, sigma_points
 from couq_dist.methods.parts.memory import Memory
+from couq_dist.methods.parts.space import Space
 
 _CALIBRATION_SHARE = 0.3
+_AXES = 6  # of each class's covariance, that are kept in place of exemplars
 _MOST_VALUES = 100_000_000  # that are absorbed at once, which takes five copies of them
 
 
@@ -18,7 +19,8 @@ class PrototypeMemory(Memory):
     """Weighted means of similar samples of one class.
 
     The `held_out` exemplars stay single and stay out of the covariance, so that their novelty
-    is that of unseen samples of known classes.
+    is that of unseen samples of known classes. With a capacity of 0 it holds only statistics:
+    each class's mean and leading covariance, as sigma points.
     """
 
     kept = ("weights",)
@@ -51,10 +53,7 @@ class PrototypeMemory(Memory):
     ) -> None:
         """`absorb` for samples of any length and of weight 1, with no second copy of them all."""
         for part in _parts(features):
-            weights = np.ones(len(labels[part]))
-            self._absorb(
-                WeightedSamples(normalise(features[part]), labels[part], weights), space, rng
-            )
+            self._absorb(WeightedSamples.of(normalise(features[part]), labels[part]), space, rng)
 
     def _absorb(self, new: WeightedSamples, space: Space, rng: np.random.Generator) -> None:
         past = len(self.labels)
@@ -95,8 +94,11 @@ class PrototypeMemory(Memory):
         if not self.merges:
             order = rng.permutation(len(samples.labels))
             return samples.rows(order[balanced_rows(samples.labels[order], limit)])
-        embedded = samples._replace(features=space.embed(samples.features))
-        return samples.merged(group_within_classes(embedded, limit, steps=1, rng=rng))
+        if not self.capacity:
+            measured = samples._replace(features=space.whiten(samples.features)).residuals()
+            return sigma_points(samples, measured, _AXES)
+        centred = samples._replace(features=normalise(samples.features - space.centre))
+        return samples.merged(group_within_classes(centred, limit, steps=1, rng=rng))
 
 
 def _parts(features: Array) -> list[slice]:

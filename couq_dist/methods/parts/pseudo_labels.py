@@ -16,8 +16,7 @@ _WELL_SUPPORTED = 0.75  # the quantile of a class's support that `least_support`
 _MOST_UNKNOWN = 0.9  # a row that is likelier than this to be new is not learnt as an old class
 _SCARCE_SHARE = 0.25  # of an even share of the pool
 _STRAY_REACH = 0.1  # of the answers' median reach; a row with less follows all answers alike
-# A pseudo-label's weight is this power of its confidence, times each of the others that applies.
-_CONFIDENCE_POWER = 3
+# A pseudo-label's weight is its confidence, times each of these that applies.
 _WEIGHT_WHEN_OLD = 0.25
 _WEIGHT_OUTSIDE_SHARE = 0.01
 
@@ -56,7 +55,7 @@ def pseudo_label(
     """
     labels = belief.classes[to_host(belief.shares.argmax(axis=1))]
     confidence = to_host(belief.shares.max(axis=1)).astype(float)
-    answers, weights = known.labels[known.asked], confidence**_CONFIDENCE_POWER
+    answers, weights = known.labels[known.asked], confidence.copy()
     for label, rows in rows_by_label(labels).items():
         if is_old := label in old_classes:
             # A scarce class's rows may be only the others' errors, which would feed on

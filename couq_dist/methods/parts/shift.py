@@ -11,7 +11,7 @@ import numpy as np
 from couq_dist.compute.backend import Array, Floats, Ints, like, take, to_host
 from couq_dist.compute.linear import normalise, one_hot, squared_norms
 from couq_dist.compute.prototypes import WeightedSamples
-from couq_dist.methods.parts.kernel_head import Space
+from couq_dist.methods.parts.space import Space
 
 _UNCLEAR_RATE = 0.1  # a sample is clear if its margin beats this share of the known samples'
 _DEVIATIONS = 3.5  # along the other classes' displacement, for a sample to have moved
@@ -49,7 +49,7 @@ def find_shift(reference: Array, labels: Ints, batch: Array) -> Shift:
     """
     order = np.argsort(labels, kind="stable")
     is_held_out = np.arange(len(order)) % _HELD_OUT_EVERY == _HELD_OUT_EVERY - 1
-    samples = WeightedSamples(reference, labels, np.ones(len(labels)))
+    samples = WeightedSamples.of(reference, labels)
     fitted, space = samples.rows(order[~is_held_out]), Space()
     space.observe(fitted)
     space.centre_on(fitted)
@@ -58,8 +58,7 @@ def find_shift(reference: Array, labels: Ints, batch: Array) -> Shift:
 
 def measure_shift(space: Space, known: WeightedSamples, held_out: Array, batch: Array) -> Shift:
     """`find_shift` in a `space` that was fitted to `known`, and not to the `held_out` samples."""
-    codes = np.unique(known.labels, return_inverse=True)[1]
-    means = space.whiten(known.merged(codes).features)
+    means = space.whiten(known.class_means().features)
     count = means.shape[0]
     if count < 2 or held_out.shape[0] < _FEWEST_CLEAR:
         return Shift()
