@@ -49,14 +49,15 @@ def _regression(head: KernelHead) -> Function:
 def _kernel_outputs(head: KernelHead) -> Function:
     embed, regression = _embedding(head.space), _regression(head)
     gains = torch.tensor(1.0 if head.gains is None else head.gains)
-    if head.members is None:
+    if not head.density_weight:
         return lambda features: regression(embed(features)) * gains
     centres, members = torch.tensor(head.centres), torch.tensor(head.members)
 
     def outputs(features: Tensor) -> Tensor:
         points = embed(features)
         densities = kernel(points, centres, DENSITY_SHARPNESS) @ members
-        return regression(points) * gains + (1 + densities.log() / DENSITY_SHARPNESS)
+        closeness = 1 + densities.log() / DENSITY_SHARPNESS
+        return regression(points) * gains + head.density_weight * closeness
 
     return outputs
 

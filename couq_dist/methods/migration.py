@@ -37,7 +37,7 @@ def from_format_1(arrays: dict[str, NDArray[Any]], learner: Learner) -> list[str
         if not base.__module__.startswith("couq_dist.")
         for name in vars(base).get("kept", ())
     }
-    unset = ["task_threshold", "start_classes", "head.members", "head.gains"]
+    unset = ["task_threshold", "start_classes", "head.members", "head.density_weight", "head.gains"]
     unset += [f"detector.{name}" for name in Detector.kept]
     if getattr(learner.settings, "score", None) == "fre":
         unset.append("models.whitener")

@@ -9,20 +9,20 @@ from couq_dist.compute.linear import TINY, softmax
 
 PRIOR_COUNT = 0.5  # added to each class's count in the pool
 _STEPS = 3  # for each set of logits, which differs little from the last
-_MOST_MOVE = 1.5  # times the error: a class that is far from the others is truly so
+_PEERS_WITHIN = 2.0  # times the error: a class that is farther from the others is truly so
 
 
 def likely_sizes(counts: Floats, old: int, error: float) -> Floats:
     """The classes' relative sizes, from `counts` whose logarithms are off by about `error`.
 
-    The first `old` classes, and the others, are drawn together as far as that error explains their
-    differences (James and Stein, 1961), and none by much (Efron and Morris, 1972).
+    Among the first `old` classes, and among the others, each is drawn to those of a like count, as
+    far as that error explains the differences (after James and Stein, 1961).
     """
     sizes = np.log(counts)
     for side in (sizes[:old], sizes[old:]):
         if len(side) > 1:
-            pull = min(error**2 / (side.var(ddof=1) + TINY), 1)
-            side -= np.clip(pull * (side - side.mean()), -_MOST_MOVE * error, _MOST_MOVE * error)
+            peers = softmax(-(((side[:, None] - side) / (_PEERS_WITHIN * error)) ** 2) / 2)
+            side += min(error**2 / (side.var(ddof=1) + TINY), 1) * (peers @ side - side)
     return np.exp(sizes)
 
 

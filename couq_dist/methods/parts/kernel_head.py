@@ -16,7 +16,7 @@ from couq_dist.methods.parts.space import Space
 SHARPNESS = 2.0
 DENSITY_SHARPNESS = 30.0
 RIDGE = 0.1
-_CENTRES_OF_ONE_CLASS, _MOST_CENTRES = 100, 1024  # between them, by the root of the classes
+_CENTRES_OF_ONE_CLASS, _MOST_CENTRES = 128, 1024  # between them, by the root of the classes
 _FEWEST_CENTRES_A_CLASS = 2
 # A class with under this share of the mean count has its outputs raised by about gain / count.
 _SCARCE_SHARE, _SCARCE_GAIN = 0.5, 8.0
@@ -36,7 +36,7 @@ class KernelHead(Head):
     wrong pseudo-labels and merged exemplars mislead far less.
     """
 
-    kept = ("space", "centres", "coefficients", "members", "gains")
+    kept = ("space", "centres", "coefficients", "members", "density_weight", "gains")
 
     def __init__(
         self,
@@ -49,6 +49,7 @@ class KernelHead(Head):
         self.space, self.centre_count, self.ridge = space, centres, ridge
         self._buffer = buffer  # centres must not hold more samples than a method may keep
         self.members: Array = None  # (centres, classes): each centre's share of its class
+        self.density_weight = 0.0
         self.gains: Array = None
 
     def train(self, features: Array, labels: Ints, rng: np.random.Generator) -> None:
@@ -89,6 +90,8 @@ class KernelHead(Head):
         owners = np.searchsorted(self.classes, groups.labels)
         shares = like(self.centres, classes * balanced_weights(owners, groups.weights**0.5))
         self.members = shares[:, None] * one_hot(owners, classes, shares)
+        # Centres that are single samples would only bring a nearest neighbour's noise.
+        self.density_weight = max(1 - len(owners) / float(groups.weights.sum()), 0.0)
 
     def raise_scarce(self, samples: WeightedSamples, among: Ints) -> None:
         """Balanced weights fit a class's few samples, but its unseen ones still get low outputs."""
@@ -109,10 +112,10 @@ class KernelHead(Head):
         xp, exponents = array_namespace(points), points @ self.centres.T - 1
         regression = xp.exp(SHARPNESS * exponents) @ self.coefficients
         outputs = regression if self.gains is None else regression * self.gains
-        if self.members is not None:  # format 1 has none
+        if self.density_weight:
             densities = xp.exp(DENSITY_SHARPNESS * exponents) @ self.members
             # Like a cosine with the class, so that a far class's output stays near 0.
-            outputs = outputs + (1 + xp.log(densities) / DENSITY_SHARPNESS)
+            outputs = outputs + self.density_weight * (1 + xp.log(densities) / DENSITY_SHARPNESS)
         return regression, outputs
 
     def outputs(self, features: Array) -> Array:

@@ -29,7 +29,7 @@ class Mixture(NamedTuple):
 
 
 SPREADING_ONLY = Mixture(0, 0, 0.0, 0.0, 2.0, trusts_labels=True)
-FROM_ANSWERS = Mixture(2, 3, 0.5, 20.0, 2.0, trusts_labels=True)
+FROM_ANSWERS = Mixture(2, 3, 0.4, 20.0, 2.0, trusts_labels=True)
 FROM_GROUPS = Mixture(4, 16, 0.5, 60.0, 1.0, trusts_labels=False)
 
 
@@ -89,10 +89,11 @@ class PoolClassifier:
             # Spreading gives every class the same mass. The counts keep a rare one small.
             others = at_least(shares.sum(axis=0) - shares, 0) + PRIOR_COUNT
             shares = shares_from(refined(shares) + xp.log(others))
-        counts = to_host(shares.sum(axis=0)) + PRIOR_COUNT
-        prior = SizePrior(likely_sizes(counts, old, mixture.count_error), old, shares_from)
-        for _ in range(mixture.sizing_steps):
-            shares = prior.shares(refined(shares))
+        if mixture.sizing_steps:
+            counts = to_host(shares.sum(axis=0)) + PRIOR_COUNT
+            prior = SizePrior(likely_sizes(counts, old, mixture.count_error), old, shares_from)
+            for _ in range(mixture.sizing_steps):
+                shares = prior.shares(refined(shares))
         return Belief(classes, shares, to_host(reach.max(axis=1)) ** 0.5)
 
     def _reach(self, rows: Ints, columns: Ints, count: int) -> Array:
