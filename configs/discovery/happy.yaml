@@ -6,7 +6,7 @@ datasets:
 methods:
   - propagation
   - {name: propagation, label: count_known, new_classes: 10}
-  - {name: propagation, label: means_only, new_classes: 10, buffer: 0}
+  - {name: propagation, label: statistics_only, new_classes: 10, buffer: 0}
   - {name: nearest_mean, clusters: 10}
   - {name: nearest_mean, label: nearest_mean_even, clusters: 10, even_classes: true, sharpness: 30, steps: 20}
   - {name: couq_unsupervised, head: kernel, clusters: 10}

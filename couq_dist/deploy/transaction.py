@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 import pyarrow as pa
-from filelock import FileLock, Timeout
 
 from couq_dist.compute.backend import Backend, DeviceChoice, resolve_device
 from couq_dist.deploy import ledger
@@ -24,6 +23,7 @@ from couq_dist.deploy.versions import (
 )
 from couq_dist.errors import UserError
 from couq_dist.io.location import Location, Place
+from couq_dist.io.locks import folder_lock
 
 log = logging.getLogger(__name__)
 
@@ -134,23 +134,9 @@ def changing(model: Place, create: bool = False) -> Iterator[Transaction]:
         check_usable(model)
         if not (folder.path / "model.json").exists():
             write_record(Index(restored=0, newest=0), folder.path / "model.json")
-    with _locked(folder):
+    folder.index()  # no lock file is left in a folder that is no model
+    taken = UserError(f"Another couq is changing {folder}. Let it end, or stop it.")
+    with folder_lock(folder.path, taken):
         transaction = Transaction(folder)
         transaction.tidy()
         yield transaction
-
-
-@contextmanager
-def _locked(folder: ModelFolder) -> Iterator[None]:
-    lock = FileLock(folder.path / ".lock")
-    folder.index()
-    try:
-        lock.acquire(blocking=False)
-    except Timeout:
-        raise UserError(f"Another couq is changing {folder}. Let it end, or stop it.") from None
-    except OSError as error:
-        raise UserError(f"Cannot write the model to {folder}: {error}") from None
-    try:
-        yield
-    finally:
-        lock.release()

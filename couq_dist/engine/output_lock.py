@@ -9,10 +9,9 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
-from filelock import FileLock, Timeout
-
 from couq_dist.errors import UserError
 from couq_dist.io.location import Location, StorageError
+from couq_dist.io.locks import folder_lock
 
 SECONDS_A_BEAT = 3.0
 _MISSED_BEATS = 4
@@ -20,28 +19,13 @@ _MISSED_BEATS = 4
 
 def locked(output: Location) -> AbstractContextManager[None]:
     """Hold an output for the length of the block, or refuse it. A dead holder does not count."""
-    return _file_lock(output) if output.is_local else _lease(output)
+    return folder_lock(Path(output.path), _taken(output)) if output.is_local else _lease(output)
 
 
 def _taken(output: Location) -> UserError:
     return UserError(
         f"another sweep is writing to {output}. Wait for it, stop it, or choose another --output."
     )
-
-
-@contextmanager
-def _file_lock(output: Location) -> Iterator[None]:
-    lock = FileLock(Path(output.path, ".lock"), timeout=0)
-    try:
-        lock.acquire()
-    except Timeout:
-        raise _taken(output) from None
-    except OSError as error:
-        raise StorageError(f"Cannot write {output}: {error.strerror}.") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 @contextmanager

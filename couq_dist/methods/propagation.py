@@ -32,12 +32,11 @@ from couq_dist.methods.parts.pseudo_labels import pseudo_label, stays_unknown
 from couq_dist.methods.parts.queries import QUERIES, Candidates, spread
 from couq_dist.methods.parts.scores import lead
 from couq_dist.methods.parts.settings import Settings
-from couq_dist.methods.parts.shift import Shift, measure_shift
+from couq_dist.methods.parts.shift import measure_shift, shared_displacement
 from couq_dist.methods.parts.space import Space
 
 _LEAST_DEVIATION = 0.01  # of the known samples' novelty, which may be all alike
 _KNOWN_ESCAPE = 0.75  # with no held-out exemplar, rows of this relative escape stand in for them
-_LEAST_DRIFTED = 0.1  # of rows labelled as old, among which no new class can mimic a shift
 _OWN_QUERY = "covering"
 
 
@@ -122,7 +121,7 @@ class Propagation(Learner):
             labels, mixture = known.labels[rows], FROM_ANSWERS
         else:
             yield NO_ROWS
-            if not settings.new_classes and self._shift(reading.unit).found:
+            if not settings.new_classes and self._is_shifted(reading.unit):
                 # Without a label, whatever is learnt from such a pool may well be wrong.
                 self.progress, self.new_classes = Progress(reading.new_odds, 0.0), NO_ROWS
                 return
@@ -182,9 +181,9 @@ class Propagation(Learner):
         ranked = np.sort(to_host(shares), axis=1)
         return 1 - ranked[:, -1] + ranked[:, -2:-1].sum(axis=1)
 
-    def _shift(self, unit: Array) -> Shift:
-        held_out = self.memory.held_out_features
-        return measure_shift(self.head.space, self.memory.samples, held_out, unit)
+    def _is_shifted(self, unit: Array) -> bool:
+        memory = self.memory
+        return measure_shift(self.head.space, memory.samples, memory.held_out_features, unit).found
 
     def _discover(self, reading: _Reading) -> tuple[Ints, Ints]:
         """The rows that look new, and unnamed labels for their groups."""
@@ -200,10 +199,10 @@ class Propagation(Learner):
     def _discount_shift(self, unit: Array, labels: Ints) -> None:
         """If the old classes have moved, the head must not take that for a mark of the new ones."""
         rows = np.flatnonzero(np.isin(labels, self.classes))
-        if 2 * len(rows) > len(labels) and self._shift(unit[rows]).share > _LEAST_DRIFTED:
-            means = self.memory.samples.class_means()
-            residuals = unit[rows] - means.features[np.searchsorted(self.classes, labels[rows])]
-            self.head.space.discount(residuals.mean(axis=0, keepdims=True))
+        if 2 * len(rows) > len(labels):
+            old = WeightedSamples.of(unit[rows], labels[rows])
+            if (displacement := shared_displacement(self.memory.samples, old)) is not None:
+                self.head.space.discount(displacement)
 
     def _learn(self, samples: WeightedSamples) -> None:
         self.memory.absorb(samples, self.head.space, self.rng)

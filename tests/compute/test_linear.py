@@ -8,6 +8,7 @@ from couq_dist.compute.backend import to_host
 from couq_dist.compute.linear import (
     balanced_weights,
     fit_linear_layer,
+    leading_span,
     normalise,
     thin_whitening,
     whitening,
@@ -47,3 +48,11 @@ def test_rows_of_any_scale_get_length_one(put):
     scales = np.array([1e-30, 1e-12, 1, 1e18, 1e20, 1e37, 0])[:, None]
     expected = normalize(rows) * (scales > 0)
     np.testing.assert_allclose(to_host(normalise(put(rows * scales))), expected, atol=1e-6)
+
+
+def test_the_leading_span_holds_nearly_what_the_principal_axes_do(put):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(600, 80)) / np.arange(1, 81) ** 0.7 @ rng.normal(size=(80, 80))
+    span = to_host(leading_span(put(rows), 20))
+    np.testing.assert_allclose(span.T @ span, np.eye(20), atol=1e-5)
+    assert np.sum((rows @ span) ** 2) > 0.98 * np.sum(np.linalg.svdvals(rows)[:20] ** 2)

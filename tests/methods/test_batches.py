@@ -30,6 +30,24 @@ def test_a_new_camera_costs_nothing_without_labels_and_is_learnt_from_a_few(shar
     assert figures["false alarms with 20 labels"] < 0.15 < figures["false alarms as fitted"]
 
 
+@pytest.mark.parametrize("seed", [104, 122])
+def test_a_slow_shared_drift_does_not_cost_the_first_classes(eurosat, seed):
+    data = eurosat.vectors, np.unique(eurosat.labels, return_inverse=True)[1]
+    protocol = {"shared_drift": 0.1, "evaluation": "validation"}
+    trial = synthetic.trial(resolve("propagation"), data, 0.0125, seed=seed, **protocol)
+    assert trial.run().old_accuracy > 0.85
+
+
+def test_the_heads_density_gains_on_its_regression_alone(shared_data):
+    cifar = read(shared_data, "cifar100")
+    labels = np.unique(cifar.labels, return_inverse=True)[1]
+    protocol = {"initial_classes": 5, "increment": 3, "evaluation": "validation"}
+    trial = synthetic.trial(resolve("propagation"), (cifar.vectors, labels), 0.0125, **protocol)
+    accuracy, rows = trial.run().accuracy, trial.stream.test_rows(5)
+    trial.learner.head.density_weight = 0
+    assert accuracy > np.mean(trial.learner.predict(cifar.vectors[rows]) == labels[rows]) + 0.005
+
+
 def test_an_absent_rare_class_gains_no_samples(eurosat):
     deck = batches.Deck(eurosat, seed=0)
     old = [name for name in deck.classes if name != "HerbaceousVegetation"]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from array_api_compat import array_namespace
 
-from couq_dist.compute.backend import Array, Flags, Ints, blockwise, like, take
+from couq_dist.compute.backend import Array, Flags, Ints, blocks, blockwise, like, take
 from couq_dist.compute.linear import balanced_weights, normalise, one_hot
 from couq_dist.compute.prototypes import WeightedSamples, group_within_classes
 from couq_dist.compute.ridge import Ridge, kernel
@@ -108,7 +108,12 @@ class KernelHead(Head):
         )
 
     def read(self, points: Array) -> tuple[Array, Array]:
-        """The `regression` of a block of embedded points, and the outputs that choose a class."""
+        """The `regression` of embedded points, and the outputs that choose a class."""
+        regressions, outputs = zip(*map(self._read, blocks(points, len(self.centres))), strict=True)
+        xp = array_namespace(points)
+        return xp.concat(regressions), xp.concat(outputs)
+
+    def _read(self, points: Array) -> tuple[Array, Array]:
         xp, exponents = array_namespace(points), points @ self.centres.T - 1
         regression = xp.exp(SHARPNESS * exponents) @ self.coefficients
         outputs = regression if self.gains is None else regression * self.gains
@@ -119,8 +124,4 @@ class KernelHead(Head):
         return regression, outputs
 
     def outputs(self, features: Array) -> Array:
-        return blockwise(
-            lambda block: self.read(self.space.embed(normalise(block)))[1],
-            features,
-            len(self.centres),
-        )
+        return self.read(self.space.embed(normalise(features)))[1]

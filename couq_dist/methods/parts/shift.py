@@ -19,6 +19,8 @@ _LEAST_MOVED = 0.15  # of the median class's clear samples
 _FEWEST_CLEAR = 3  # for a class to count as present
 _STEADY_SIZE = 10  # a class with fewer clear samples has less say in the direction
 _HELD_OUT_EVERY = 3
+# The mean cosine between classes' displacements that shows a shared one, and more for a lone pair.
+_LEAST_AGREEMENT, _CHANCE_AGREEMENT = 0.15, 0.45
 
 
 class Shift(NamedTuple):
@@ -82,6 +84,22 @@ def measure_shift(space: Space, known: WeightedSamples, held_out: Array, batch: 
     return Shift(
         float(np.quantile(shares, 0.5, weights=weights, method="inverted_cdf")), len(present)
     )
+
+
+def shared_displacement(known: WeightedSamples, batch: WeightedSamples) -> Array | None:
+    """The (1, d) way that known classes have moved in a labelled batch, if they agree on one.
+
+    It compares class means, and so finds a drift that is far too slight to show in any sample.
+    """
+    before, after = known.class_means(), batch.class_means()
+    after = after.rows(np.flatnonzero(after.weights >= _FEWEST_CLEAR))
+    if (count := len(after.labels)) < 2:
+        return None
+    moves = after.features - take(before.features, np.searchsorted(before.labels, after.labels))
+    directions, pairs = normalise(moves), count * (count - 1) / 2
+    cosines = squared_norms(directions.sum(axis=0, keepdims=True)) - squared_norms(directions).sum()
+    is_shared = float(cosines[0]) / 2 / pairs > _LEAST_AGREEMENT + _CHANCE_AGREEMENT / pairs**0.5
+    return moves.mean(axis=0, keepdims=True) if is_shared else None
 
 
 def _nearest_means(points: Array, means: Array) -> tuple[Ints, Floats, Array]:
