@@ -25,12 +25,16 @@ class Ridge:
         # The normal equations square the condition number, which float32 cannot afford.
         self._system: Array = ridge * xp.astype(between, xp.float64) + jitter
         self._right: Array = 0.0
+        self._dtype = between.dtype
 
-    def fit_more(self, design: Array, targets: Array, weights: Array) -> Array:
-        """B for these samples together with all earlier ones."""
+    def add(self, design: Array, targets: Array, weights: Array) -> None:
         xp = array_namespace(design)
         roots = xp.sqrt(weights)[:, None]
         scaled = xp.astype(design * roots, xp.float64)
         self._system += scaled.T @ scaled
         self._right += scaled.T @ xp.astype(targets * roots, xp.float64)
-        return row_major(xp.astype(xp.linalg.solve(self._system, self._right), design.dtype))
+
+    def solve(self) -> Array:
+        """B for all samples so far."""
+        xp = array_namespace(self._system)
+        return row_major(xp.astype(xp.linalg.solve(self._system, self._right), self._dtype))

@@ -251,7 +251,10 @@ class Propagation(Learner):
         return self.detector.by_total(regression)
 
     def known_novelties(self) -> Floats:
-        def unseen(features: Array) -> Floats:
-            return self._novelty(self.head.space.embed(normalise(features)), self.detector.unseen)
+        """By the twin, which has learnt less than the head: `by_total` makes them a little high."""
 
-        return self.memory.score_held_out(unseen)
+        def by_twin(features: Array) -> Floats:
+            points = self.head.space.embed(normalise(features))
+            return self._novelty(points, self.detector.twin.regression(points))
+
+        return self.memory.score_held_out(by_twin)

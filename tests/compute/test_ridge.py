@@ -14,8 +14,8 @@ def test_with_every_sample_as_a_centre_it_is_scikit_learns_kernel_ridge(put):
     ridge = Ridge(between, 0.1)
     # The first fit has centres at samples that it has not seen, which must change nothing.
     for start, end in ((0, 40), (40, 60)):
-        more = between[start:end, :], put(targets[start:end]), put(weights[start:end])
-        outputs = kernel(put(queries), put(points), 2) @ ridge.fit_more(*more)
+        ridge.add(between[start:end, :], put(targets[start:end]), put(weights[start:end]))
+        outputs = kernel(put(queries), put(points), 2) @ ridge.solve()
         model = KernelRidge(alpha=0.1, kernel="rbf", gamma=1)
         model.fit(points[:end], targets[:end], weights[:end])
         np.testing.assert_allclose(to_host(outputs), model.predict(queries), atol=2e-3)

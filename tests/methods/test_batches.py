@@ -48,6 +48,23 @@ def test_the_heads_density_gains_on_its_regression_alone(shared_data):
     assert accuracy > np.mean(trial.learner.predict(cifar.vectors[rows]) == labels[rows]) + 0.005
 
 
+def test_known_novelties_are_those_of_unseen_samples_before_any_merging(shared_data):
+    rates = []
+    for seed in range(4):
+        deck = batches.Deck(read(shared_data, "cifar100"), seed)
+        train, test = (deck.deal(dict.fromkeys(deck.classes[:5], 300), True) for _ in range(2))
+        learner = resolve("propagation").build(seed)
+        learner.fit(train.vectors, np.unique(train.labels, return_inverse=True)[1])
+        rates.append(learner.novelty(test.vectors) > np.quantile(learner.known_novelties(), 0.95))
+    assert 0.02 < np.mean(rates) < 0.07
+
+
+def test_an_unmerged_memory_keeps_every_class_past_its_buffer():
+    trial = synthetic.trial(resolve("propagation", {"prototypes": False, "buffer": 2}), budget=0.3)
+    trial.run()
+    assert len(trial.learner.classes) == 6
+
+
 def test_an_absent_rare_class_gains_no_samples(eurosat):
     deck = batches.Deck(eurosat, seed=0)
     old = [name for name in deck.classes if name != "HerbaceousVegetation"]
@@ -92,7 +109,7 @@ def test_a_class_with_few_exemplars_is_not_discovered_again(buffer):
     assert min(synthetic.trial(method, budget=0, seed=s).run().accuracy for s in range(6)) > 0.95
 
 
-def test_a_buffer_of_0_keeps_no_sample():
+def test_a_buffer_of_0_keeps_statistics_in_place_of_exemplars():
     features, labels = synthetic.classes()
     learner = resolve("propagation", {"buffer": 0}).build(seed=0)
     learner.fit(features[:600], labels[:600])

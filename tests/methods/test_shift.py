@@ -3,7 +3,8 @@ import pyarrow.parquet as pq
 import pytest
 from sklearn.preprocessing import normalize
 
-from couq_dist.methods.parts.shift import find_shift
+from couq_dist.compute.prototypes import WeightedSamples
+from couq_dist.methods.parts.shift import find_shift, shared_displacement
 
 
 @pytest.fixture(scope="module")
@@ -36,3 +37,17 @@ def test_a_new_camera_is_a_shift_and_a_new_class_is_not(
     batch = np.where(is_webcam, np.isin(labels, webcam_classes), np.isin(labels, shop_classes))
     shift = find_shift(vectors[reference], labels[reference], vectors[batch & ~is_fitted])
     assert shift.found == is_shift
+
+
+@pytest.mark.parametrize("classes", [2, 5, 40])
+def test_only_a_displacement_that_the_classes_share_is_found(classes):
+    rng, labels = np.random.default_rng(classes), np.repeat(np.arange(classes), 100)
+    means, drift = rng.normal(size=(classes, 64)), 0.3 * rng.normal(size=64)
+    known, batch = (means[labels] + rng.normal(size=(len(labels), 64)) for _ in range(2))
+
+    def found(moved):
+        return shared_displacement(*(WeightedSamples.of(rows, labels) for rows in (known, moved)))
+
+    assert found(batch) is None
+    assert found(batch + 0.3 * rng.normal(size=means.shape)[labels]) is None
+    assert np.corrcoef(found(batch + drift)[0], drift)[0, 1] > 0.9

@@ -16,7 +16,7 @@ _LEAST_DEVIATION = 0.002  # of the total, or its rounding errors would be magnif
 
 class Detector(Stateful):
     """Scores for `head`. Its outputs for the memory's held-out exemplars, before it learnt them,
-    show what is usual for an unseen sample of a known class.
+    show about what is usual for an unseen sample of a known class.
     """
 
     kept = ("unseen_outputs", "total_weight", "usual_total", "twin_centres", "twin_coefficients")
@@ -42,7 +42,7 @@ class Detector(Stateful):
 
     @property
     def unseen(self) -> Array:
-        """The regression for the held-out exemplars, by a fit without them."""
+        """The regression for the held-out exemplars, before it learnt them."""
         if self.unseen_outputs is None:  # format 1 did not save it
             return self.twin.regression(self._head.space.embed(self._memory.held_out_features))
         return self.unseen_outputs

@@ -25,7 +25,7 @@ _SCARCE_SHARE, _SCARCE_GAIN = 0.5, 8.0
 class HeldOutOutputs(NamedTuple):
     """The regression's (held-out rows, classes) outputs."""
 
-    unseen: Array  # before it has learnt those rows
+    unseen: Array  # before it has learnt those rows; a little high, as they helped to place centres
     seen: Array
 
 
@@ -47,7 +47,7 @@ class KernelHead(Head):
     ) -> None:
         super().__init__()
         self.space, self.centre_count, self.ridge = space, centres, ridge
-        self._buffer = buffer  # centres must not hold more samples than a method may keep
+        self._buffer = buffer  # limits the centres, which may be single samples
         self.members: Array = None  # (centres, classes): each centre's share of its class
         self.density_weight = 0.0
         self.gains: Array = None
@@ -61,25 +61,24 @@ class KernelHead(Head):
     def solve(
         self, embedded: WeightedSamples, rng: np.random.Generator, held_out: Flags | None = None
     ) -> HeldOutOutputs:
-        """Fit to embedded samples, or means of them, and to the `held_out` ones last.
-
-        Those may shape the centres, which are only a basis: it tells the first fit nothing of them.
-        """
+        """Fit to embedded samples, or means of them, and to the `held_out` ones last."""
         self.classes, codes = np.unique(embedded.labels, return_inverse=True)
         held_out = np.zeros(len(codes), bool) if held_out is None else held_out
-        first, last = np.flatnonzero(~held_out), np.flatnonzero(held_out)
         self._place_centres(embedded, rng)
-        design = kernel(embedded.features, self.centres, SHARPNESS)
-        targets = one_hot(codes, len(self.classes), design)
-        weights = like(design, len(codes) * balanced_weights(codes, embedded.weights))
+        weights = len(codes) * balanced_weights(codes, embedded.weights)
         ridge = Ridge(kernel(self.centres, self.centres, SHARPNESS), self.ridge)
-        fits = [
-            ridge.fit_more(take(design, rows), take(targets, rows), take(weights, rows))
-            for rows in (first, last)
-            if len(rows)
-        ]
-        self.coefficients, tested = fits[-1], take(design, last)
-        return HeldOutOutputs(tested @ fits[0], tested @ fits[-1])
+
+        def learn(rows: Ints) -> Array:
+            design = kernel(take(embedded.features, rows), self.centres, SHARPNESS)
+            targets = one_hot(codes[rows], len(self.classes), design)
+            ridge.add(design, targets, like(design, weights[rows]))
+            return design
+
+        for rows in blocks(np.flatnonzero(~held_out), len(self.centres)):
+            learn(rows)
+        before, design = ridge.solve(), learn(np.flatnonzero(held_out))
+        self.coefficients = ridge.solve() if held_out.any() else before
+        return HeldOutOutputs(design @ before, design @ self.coefficients)
 
     def _place_centres(self, embedded: WeightedSamples, rng: np.random.Generator) -> None:
         classes = len(self.classes)

@@ -19,8 +19,8 @@ class PrototypeMemory(Memory):
     """Weighted means of similar samples of one class.
 
     The `held_out` exemplars stay single and stay out of the covariance, so that their novelty
-    is that of unseen samples of known classes. With a capacity of 0 it holds only statistics:
-    each class's mean and leading covariance, as sigma points.
+    is that of unseen samples of known classes. With a capacity of 0 it holds each class's mean
+    and leading covariance, as sigma points.
     """
 
     kept = ("weights",)
@@ -93,6 +93,7 @@ class PrototypeMemory(Memory):
     ) -> WeightedSamples:
         if not self.merges:
             order = rng.permutation(len(samples.labels))
+            limit = max(limit, len(np.unique(samples.labels)))  # a class with none is forgotten
             return samples.rows(order[balanced_rows(samples.labels[order], limit)])
         if not self.capacity:
             measured = samples._replace(features=space.whiten(samples.features)).residuals()

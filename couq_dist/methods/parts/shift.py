@@ -19,7 +19,7 @@ _LEAST_MOVED = 0.15  # of the median class's clear samples
 _FEWEST_CLEAR = 3  # for a class to count as present
 _STEADY_SIZE = 10  # a class with fewer clear samples has less say in the direction
 _HELD_OUT_EVERY = 3
-# The mean cosine between classes' displacements that shows a shared one, and more for a lone pair.
+# The mean cosine between classes' displacements that shows a shared one, and more for few pairs.
 _LEAST_AGREEMENT, _CHANCE_AGREEMENT = 0.15, 0.45
 
 
