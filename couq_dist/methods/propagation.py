@@ -49,7 +49,7 @@ def _known_query(name: str) -> str:
 class PropagationSettings(Settings):
     buffer: int = Field(default=2500, ge=0)
     prototypes: bool = True
-    whitening: float = Field(default=1.5, ge=0, le=100)
+    whitening: float = Field(default=1.0, ge=0, le=100)
     centres: int | None = Field(default=None, ge=1)
     ridge: float = Field(default=0.5, gt=0)
     neighbours: int = Field(default=10, ge=1, le=100)
