@@ -17,6 +17,7 @@ _CELLS_PROBED = 10
 _MOST_CELLS_SCANNED = 12  # of the average size
 _MOST_CELLS_OF_ONE_REGION = 640
 _CELLS_AROUND = 64  # of each cell of a region, which its rows may probe too
+_LANES = 16  # at a width that is no multiple of them, Faiss scans without SIMD, many times slower
 _HAS_INDEX = sys.platform != "darwin"  # there, the OpenMP runtimes of Faiss and torch clash
 
 
@@ -36,7 +37,8 @@ def nearest_by_index(queries: Array, references: Array, k: int) -> tuple[Array, 
     import faiss
     from faiss.contrib.ivf_tools import add_preassigned
 
-    references, cells = np.ascontiguousarray(references, np.float32), _Cells(references)
+    references = _padded(references)
+    queries, cells = _padded(queries), _Cells(references)
     count, width = cells.centres.shape
     # At a byte a value, the cells that a query probes fit in the cache.
     index: Any = faiss.index_factory(width, f"IVF{count},SQ8", faiss.METRIC_INNER_PRODUCT)
@@ -54,6 +56,13 @@ def nearest_by_index(queries: Array, references: Array, k: int) -> tuple[Array, 
         found = index.search_preassigned(queries[some], k, probed[some], closeness[some])
         similarities[some], rows[some] = found
     return np.where(rows < 0, -np.inf, similarities), np.maximum(rows, 0)
+
+
+def _padded(rows: Array) -> Floats:
+    missing = -rows.shape[1] % _LANES
+    return np.ascontiguousarray(
+        np.pad(rows, ((0, 0), (0, missing))) if missing else rows, np.float32
+    )
 
 
 class _Cells:

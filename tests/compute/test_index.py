@@ -13,7 +13,7 @@ def most_cells(request, monkeypatch):
 
 
 def test_nearly_all_true_neighbours_are_found():
-    features, _ = make_blobs(15_000, 96, centers=30, cluster_std=8, random_state=0)
+    features, _ = make_blobs(15_000, 99, centers=30, cluster_std=8, random_state=0)
     points = normalize(features).astype(np.float32)
     similarities, found = (part[:200] for part in nearest_by_index(points[100:], points, 10))
     products = points[100:300].astype(np.float64) @ points.T
