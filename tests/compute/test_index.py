@@ -13,7 +13,7 @@ def most_cells(request, monkeypatch):
 
 
 def test_nearly_all_true_neighbours_are_found():
-    features, _ = make_blobs(15_000, 99, centers=30, cluster_std=8, random_state=0)
+    features, _ = make_blobs(15_000, 96, centers=30, cluster_std=8, random_state=0)
     points = normalize(features).astype(np.float32)
     similarities, found = (part[:200] for part in nearest_by_index(points[100:], points, 10))
     products = points[100:300].astype(np.float64) @ points.T
@@ -36,3 +36,11 @@ def test_thousands_of_copies_find_each_other(distinct):
     similarities, rows = (part[distinct:] for part in nearest_by_index(points, points, 11))
     np.testing.assert_allclose(similarities, 1, atol=5e-3)
     assert rows.min() >= distinct
+
+
+def test_a_width_that_is_padded_gives_the_same_similarities():
+    points = normalize(np.random.default_rng(0).normal(size=(2000, 21))).astype(np.float32)
+    similarities, rows = nearest_by_index(points[:50], points, 5)
+    assert (rows[:, 0] == np.arange(50)).all()
+    products = np.take_along_axis(points[:50] @ points.T, rows, 1)
+    np.testing.assert_allclose(similarities, products, atol=1e-2)
