@@ -20,17 +20,24 @@ _LEAST_SQUARED_LENGTH = 0.01  # a class with no other row has no mean to be clos
 class Mixture(NamedTuple):
     """How to refine spread labels by each class's mean and its share of the pool."""
 
-    counting_steps: int  # that count the classes
-    sizing_steps: int  # that then hold them to their likely sizes
-    count_error: float  # of a count's logarithm
-    concentration: float  # the weight of a row's cosine with a class's mean
-    reach_power: float  # spreading blurs the borders between classes, and this sharpens them
-    trusts_labels: bool  # else the labelled rows may change their class too
+    counting_steps: int = 0  # that count the classes
+    sizing_steps: int = 0  # that then hold them to their likely sizes
+    count_error: float = 0.0  # of a count's logarithm
+    concentration: float = 0.0  # the weight of a row's cosine with a class's mean
+    reach_power: float = 2.0  # spreading blurs the borders between classes, and this sharpens them
+    trusts_labels: bool = True  # else the labelled rows may change their class too
 
 
-SPREADING_ONLY = Mixture(0, 0, 0.0, 0.0, 2.0, trusts_labels=True)
-FROM_ANSWERS = Mixture(2, 3, 0.4, 20.0, 2.0, trusts_labels=True)
-FROM_GROUPS = Mixture(4, 16, 0.5, 60.0, 1.0, trusts_labels=False)
+SPREADING_ONLY = Mixture()
+FROM_ANSWERS = Mixture(counting_steps=2, sizing_steps=3, count_error=0.4, concentration=20.0)
+FROM_GROUPS = Mixture(
+    counting_steps=4,
+    sizing_steps=16,
+    count_error=0.5,
+    concentration=60.0,
+    reach_power=1.0,
+    trusts_labels=False,
+)
 
 
 class Belief(NamedTuple):
