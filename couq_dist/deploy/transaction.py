@@ -130,13 +130,14 @@ def check_usable(model: Place) -> None:
 def changing(model: Place, create: bool = False) -> Iterator[Transaction]:
     """A model for one writer. Readers need no lock."""
     folder = ModelFolder(model)
+    path = folder.path  # which refuses a bucket before anything is read from it
     if create:
         check_usable(model)
-        if not (folder.path / "model.json").exists():
-            write_record(Index(restored=0, newest=0), folder.path / "model.json")
+        if not (path / "model.json").exists():
+            write_record(Index(restored=0, newest=0), path / "model.json")
     folder.index()  # no lock file is left in a folder that is no model
     taken = UserError(f"Another couq is changing {folder}. Let it end, or stop it.")
-    with folder_lock(folder.path, taken):
+    with folder_lock(path, taken):
         transaction = Transaction(folder)
         transaction.tidy()
         yield transaction
