@@ -1,24 +1,30 @@
 """Files that lie among images and label them. Each is read, or named; none is passed over."""
 
-import bisect
 import itertools
 import logging
 import posixpath
 import random
-import re
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable
-from functools import cached_property, partial
+from collections import Counter
+from collections.abc import Callable
+from functools import partial
 
-from couq_dist.data.decoding import images_among
-from couq_dist.data.matching import Matcher
-from couq_dist.data.names import label_text, looks_like_no_label, same_spelling
+from couq_dist.data.names import label_text, same_spelling
 from couq_dist.data.samples import are_splits, split_in
 from couq_dist.data.source import Source
 from couq_dist.data.sources import sidecars
+from couq_dist.data.sources.image_tree import ImageTree
+from couq_dist.data.sources.label_hints import (
+    SOUNDS_LIKE_LABELS,
+    are_categories,
+    disagreement,
+    is_legend,
+    is_metadata,
+    speaks_of_labels,
+)
 from couq_dist.data.sources.manifests import ManifestRow, open_sheet, read_manifest
+from couq_dist.data.sources.split_lists import HELD_OUT, SplitLists
 from couq_dist.errors import UserError
-from couq_dist.io import columns, files, parquet, sheets
+from couq_dist.io import files, parquet, sheets
 from couq_dist.io.archives import is_archive
 from couq_dist.io.csv import Sheet
 from couq_dist.io.kinds import other_kind
@@ -40,8 +46,6 @@ OPAQUE = (
 )
 _SUFFIXES = {*sheets.SUFFIXES, *parquet.SUFFIXES, *OPAQUE, *sidecars.SUFFIXES, *sheets.MARKUP}
 _SAMPLED_FILES = 500
-_HELD_OUT = ("test", "validation")
-_SOUNDS_LIKE_LABELS = re.compile(r"label|class|annot|metadata|truth|target")
 _OUR_OUTPUT = {"novelty", "is_novel", "embedding"}
 _KEEP_FOLDERS = "To keep the folders' labels, name one of them with --literal-label."
 
@@ -71,9 +75,8 @@ class LabelsBeside:
         self._classes = set(filter(None, self._folder_label.values()))
         self._are_folders_confirmed = not self._classes.isdisjoint(source.confirmed_classes)
         self._labelled_by: dict[str, str] = {}
-        self._matchers: dict[str, Matcher] = {}
+        self._tree, self._splits = ImageTree(self._folder_label), SplitLists(origin)
         self._has_named_columns = False
-        self._split_by: dict[str, str] = {}
         self._unread_split = ""
         self.has_replaced_folders = False
         self.why_unlabelled = ""
@@ -93,11 +96,11 @@ class LabelsBeside:
             shared = [
                 n for n in candidates if files.stem(n) not in stems or own[files.suffix(n)] < 2
             ]
-            for name in sorted(set(shared) - used, key=lambda name: (not _is_metadata(name), name)):
-                is_wanted = source.reads_labels or source.splits or _is_metadata(name)
+            for name in sorted(set(shared) - used, key=lambda name: (not is_metadata(name), name)):
+                is_wanted = source.reads_labels or source.splits or is_metadata(name)
                 if is_wanted and self._apply_sheet(name):
                     used.add(name)
-        if self._unread_split and not any(row.split in _HELD_OUT for row in self._rows.values()):
+        if self._unread_split and not any(row.split in HELD_OUT for row in self._rows.values()):
             raise UserError(self._unread_split)
         if (named := source.label_column or source.group_column) and not self._has_named_columns:
             raise UserError(
@@ -138,7 +141,7 @@ class LabelsBeside:
         found = [sidecars.classes_in(self._read(name), suffix) for name in names]
         labels = [min(classes, default=None) for classes in found]
         are_single = all(len(classes) < 2 for classes in found)
-        are_classes = are_single and _are_categories(labels)
+        are_classes = are_single and are_categories(labels)
         remedy = (
             f"To label each image that has one class there, set `label_column` to {suffix[1:]}."
         )
@@ -160,70 +163,44 @@ class LabelsBeside:
         return False
 
     def _apply_sheet(self, name: str) -> bool:
-        source, is_metadata = self._source, _is_metadata(name)
+        source, is_metadata_file = self._source, is_metadata(name)
         folder = posixpath.dirname(name)
-        while folder and not self._below(folder):  # as from `annotations/` to `images/` beside it
+        # Upwards, as from `annotations/` to `images/` beside it.
+        while folder and not self._tree.below(folder):
             folder = posixpath.dirname(folder)
-        splits = (self._rows[image].split for image in self._below(folder))
+        splits = (self._rows[image].split for image in self._tree.below(folder))
         if source.splits and set(splits).isdisjoint((None, *source.splits)):
             return False
         if (opened := self._open(name, folder)) is None:
             return False
         sheet, rows, is_labelled = opened
-        if not is_metadata:  # whose missing images are reported
+        if not is_metadata_file:  # whose missing images are reported
             rows = [row for row in rows if row.file in self._folder_label]
         self._has_named_columns = True
         if is_labelled:
-            self._take(name, rows, folder, is_metadata or bool(source.label_column))
+            self._take(name, rows, folder, is_metadata_file or bool(source.label_column))
         elif source.reads_labels:
             self._check_other_columns(name, sheet, rows)
         named = split_in(posixpath.basename(name))
         for row in rows:
             own = self._rows.get(row.file) or row._replace(label=None)
-            split = self._split(own, name, row.split or named, is_column=bool(row.split))
+            split = self._splits.settle(own, name, row.split or named, is_column=bool(row.split))
             self._rows[row.file] = own._replace(split=split, group=row.group or own.group)
-        return is_labelled or is_metadata or bool(named) or any(row.split for row in rows)
-
-    def _split(
-        self, own: ManifestRow, name: str, listed: str | None, is_column: bool
-    ) -> str | None:
-        """A column goes before a folder, and a folder before a file's name. Lists must agree."""
-        other = self._split_by.get(own.file)
-        if not listed or (other and _is_metadata(other)):
-            return own.split
-        if other:  # An image in two held-out lists is tested on, and trainval holds val.
-            both = {own.split, listed}
-            has_val = "trainval" in columns.plain(name + other) and "test" not in both
-            is_leak = "train" in both and len(both) > 1 and not has_val
-            listed = next(split for split in (*_HELD_OUT, "train") if split in both)
-        else:
-            is_leak = (own.split, listed) == ("train", "test") and not is_column
-        if is_leak:
-            raise UserError(
-                f"{self._origin}: {name} and {other or 'its folder'} put {own.file!r} in different "
-                "splits. Keep one list for each split, with no image in two."
-            )
-        if own.split and not other and not is_column:
-            return own.split
-        self._split_by[own.file] = name
-        return listed
+        return is_labelled or is_metadata_file or bool(named) or any(row.split for row in rows)
 
     def _open(self, name: str, folder: str) -> tuple[Sheet, list[ManifestRow], bool] | None:
         """None for a file that is not about the images. One that is, and is unreadable, stops."""
         place, content = f"{self._origin}/{name}", b""
-        if folder not in self._matchers:
-            images = [image[len(folder) :].lstrip("/") for image in self._below(folder)]
-            self._matchers[folder] = Matcher(lambda: images)
         try:
             if files.suffix(name) in OPAQUE:
                 raise UserError(f"{place} is not CSV or JSON. Save its labels as CSV.")
             content = self._read(name)
-            sheet = open_sheet(content, place, self._source, self._matchers[folder])
-            if _OUR_OUTPUT.intersection(sheet.header) and not _is_metadata(name):
+            sheet = open_sheet(content, place, self._source, self._tree.matcher(folder))
+            if _OUR_OUTPUT.intersection(sheet.header) and not is_metadata(name):
                 return None
-            if _is_legend(sheet, len(self._below(folder))):
+            if is_legend(sheet, len(self._tree.below(folder))):
                 return None
-            listed, is_labelled = read_manifest(sheet, self._source, self._matchers[folder])
+            listed, is_labelled = read_manifest(sheet, self._source, self._tree.matcher(folder))
             rows = [
                 row._replace(id=(file := _joined(folder, row.file)), file=file) for row in listed
             ]
@@ -235,33 +212,33 @@ class LabelsBeside:
                 return None
             is_opaque = files.suffix(name) in OPAQUE or bool(content and other_kind(content))
             if not name.lower().endswith(("metadata.csv", "metadata.jsonl")):
-                is_held_out = split_in(posixpath.basename(name)) in _HELD_OUT
-                few = min(3, len(self._images))
-                is_about = is_opaque or self._named_in(content) >= (1 if is_held_out else few)
+                is_held_out = split_in(posixpath.basename(name)) in HELD_OUT
+                few = min(3, len(self._folder_label))
+                is_about = is_opaque or self._tree.named_in(content) >= (1 if is_held_out else few)
                 if self._are_folders_confirmed or not is_about:
                     return None
-                if not (_SOUNDS_LIKE_LABELS.search(name.lower()) or _speaks_of_labels(content)):
+                if not (SOUNDS_LIKE_LABELS.search(name.lower()) or speaks_of_labels(content)):
                     if is_held_out:
                         self._unread_split = f"{error} If it lists no split, move it out."
                     self._pass_over(f"{name} may label the images, but cannot be read: {error}")
                     return None
-            remedy = _KEEP_FOLDERS if self._classes and not _is_metadata(name) else ""
+            remedy = _KEEP_FOLDERS if self._classes and not is_metadata(name) else ""
             raise UserError(f"{error} If it has no labels, move it out. {remedy}".strip()) from None
 
     def _take(self, name: str, entries: list[ManifestRow], folder: str, is_decisive: bool) -> None:
         are_labelled = any(self._folder_label.get(entry.file) for entry in entries)
         if not is_decisive:
-            entries = [e for e in entries if not _is_metadata(self._labelled_by.get(e.file, ""))]
+            entries = [e for e in entries if not is_metadata(self._labelled_by.get(e.file, ""))]
             if self._are_folders_confirmed or len(self._classes) > 1:
                 entries = self._beside_classes(name, entries)
                 are_labelled = False
         if is_decisive or are_labelled:
             self.has_replaced_folders = True
-            for image in set(self._below(folder)).difference(self._labelled_by):
+            for image in set(self._tree.below(folder)).difference(self._labelled_by):
                 self._rows[image] = self._rows[image]._replace(label=None)
         for entry in entries:
             own, other = self._rows.get(entry.file, entry), self._labelled_by.get(entry.file)
-            if other and own.label != entry.label and not _is_metadata(other):
+            if other and own.label != entry.label and not is_metadata(other):
                 raise UserError(
                     f"{self._origin}: {other} labels {entry.file!r} {own.label!r}, and {name} "
                     f"labels it {entry.label!r}. Give the path of the one to use."
@@ -272,7 +249,7 @@ class LabelsBeside:
     def _beside_classes(self, name: str, entries: list[ManifestRow]) -> list[ManifestRow]:
         """The entries for images outside the class folders, if all the others agree with those."""
         pairs = {(self._folder_label[entry.file], entry.label): entry.file for entry in entries}
-        if (clash := _disagreement(pairs)) and not self._are_folders_confirmed:
+        if (clash := disagreement(pairs)) and not self._are_folders_confirmed:
             raise UserError(
                 f"{self._origin}: {name} labels {pairs[clash]!r} {clash[1]!r}, and its folder says "
                 f"{clash[0]!r}. To use that file, give its path, or its `label_column`. "
@@ -291,10 +268,10 @@ class LabelsBeside:
         likely = []
         for place, header in enumerate(sheet.header):
             values = [row[place] or None for row in cells]
-            is_aligned = len(values) == len(folders) and any(folders) and _are_categories(values)
-            if is_aligned and not _disagreement(zip(folders, values, strict=True)):
+            is_aligned = len(values) == len(folders) and any(folders) and are_categories(values)
+            if is_aligned and not disagreement(zip(folders, values, strict=True)):
                 return
-            if _are_categories(values) and not are_splits(filter(None, values)):
+            if are_categories(values) and not are_splits(filter(None, values)):
                 likely.append(header)
         if not likely or self._are_folders_confirmed:
             return
@@ -311,81 +288,11 @@ class LabelsBeside:
             self.why_unlabelled = reason
             logger.warning(f"{self._origin}: {reason}")
 
-    def _below(self, folder: str) -> list[str]:
-        if not folder:
-            return self._images
-        first, end = (bisect.bisect_left(self._images, folder + mark) for mark in "/0")
-        return self._images[first:end]
-
-    def _named_in(self, content: bytes) -> int:
-        text = content[: 2**24].replace(b"\0", b"").decode(errors="replace")
-        return len(self._words.intersection(re.split(r"""[\s,;:|"'<>/\\]+""", text)))
-
-    @cached_property
-    def _images(self) -> list[str]:
-        return sorted(self._folder_label)
-
-    @cached_property
-    def _words(self) -> set[str]:
-        """How a text would name the images. Numbers alone could be anything."""
-        names = {posixpath.basename(image).split()[-1] for image in self._images}
-        return names | {
-            stem for stem in map(files.stem, names) if not stem.isdigit() and len(stem) > 2
-        }
-
 
 def _only_class(suffix: str, content: bytes) -> str | None:
     classes = sidecars.classes_in(content, suffix)
     return classes.pop() if len(classes) == 1 else None
 
 
-def _is_legend(sheet: Sheet, images: int) -> bool:
-    """It gives each class's number a name. Those numbers would also fit a few numbered images."""
-    rows = [row.cells for row in itertools.islice(sheet.rows(), (images + 1) // 2)]
-    cells = [set(column) for column in zip(*rows, strict=True)]
-    counts = [set(map(str, range(first, first + len(rows)))) for first in (0, 1)]
-    is_few = (
-        2 * len(rows) < images and len(cells) > 1 and not any(images_among(row) for row in rows)
-    )
-    return is_few and all(len(c) == len(rows) for c in cells) and any(c in counts for c in cells)
-
-
-def _disagreement(
-    pairs: Iterable[tuple[str | None, str | None]],
-) -> tuple[str | None, str | None] | None:
-    """A folder and a label that is neither its name nor a number that stands for it alone."""
-    folders_of, labels_of = defaultdict(set), defaultdict(set)
-    for folder, label in dict.fromkeys(pairs):
-        if folder and label and not (looks_like_no_label(label) or looks_like_no_label(folder)):
-            folders_of[label].add(folder)
-            labels_of[folder].add(label)
-            is_code = label.isdigit() and len(folders_of[label]) == len(labels_of[folder]) == 1
-            if not is_code and not same_spelling(folder, label):
-                return folder, label
-    return None
-
-
-def _are_categories(values: list[str | None]) -> bool:
-    """A few words, or codes that count from near 0, as sizes and scores do not."""
-    distinct = set(filter(None, values))
-    if all(re.fullmatch(r"[-\d.,:/ ]+", value) for value in distinct):
-        distinct = (
-            distinct if distinct <= set(map(str, range(-1, 2 * len(distinct) + 1))) else set()
-        )
-    return 1 < len(distinct) <= 0.75 * len(values)
-
-
-def _speaks_of_labels(content: bytes) -> bool:
-    """In its header, or in a key or a tag."""
-    text = content[: 2**16].decode(errors="replace")
-    header = re.split(r"[,;\t|]", text.partition("\n")[0][:1000])
-    has_key = re.search(r"""["<](label|class|choice|annotation|categor)\w*("\s*:|[ >])""", text)
-    return bool(has_key or columns.find_column(header, columns.LIKELY_LABEL))
-
-
 def _joined(folder: str, file: str) -> str:
     return file if "://" in file else posixpath.normpath(posixpath.join(folder, file))
-
-
-def _is_metadata(name: str) -> bool:
-    return files.stem(name).lower() == "metadata"
