@@ -17,7 +17,7 @@ from couq_dist.errors import UserError
 from couq_dist.methods.couq import Couq, CouqUnsupervised, IterativeLearner
 from couq_dist.methods.learner import Learner
 from couq_dist.methods.parts.detector import DISTANCE_WEIGHT
-from couq_dist.methods.parts.kernel_head import DENSITY_SHARPNESS, SHARPNESS, KernelHead
+from couq_dist.methods.parts.kernel_head import SHARPNESS, KernelHead
 from couq_dist.methods.parts.perceptron import Perceptron
 from couq_dist.methods.parts.space import Space
 from couq_dist.methods.propagation import Propagation
@@ -47,19 +47,11 @@ def _regression(head: KernelHead) -> Function:
 
 
 def _kernel_outputs(head: KernelHead) -> Function:
-    embed, regression = _embedding(head.space), _regression(head)
-    gains = torch.tensor(1.0 if head.gains is None else head.gains)
-    if not head.density_weight:
-        return lambda features: regression(embed(features)) * gains
-    centres, members = torch.tensor(head.centres), torch.tensor(head.members)
-
-    def outputs(features: Tensor) -> Tensor:
-        points = embed(features)
-        densities = kernel(points, centres, DENSITY_SHARPNESS) @ members
-        closeness = 1 + densities.log() / DENSITY_SHARPNESS
-        return regression(points) * gains + head.density_weight * closeness
-
-    return outputs
+    embed, head = _embedding(head.space), copy.copy(head)
+    for name in ("centres", "coefficients", "members", "gains"):
+        if (array := getattr(head, name)) is not None:
+            setattr(head, name, torch.tensor(array))
+    return lambda features: head.read_block(embed(features))[1]
 
 
 def _perceptron_outputs(head: Perceptron) -> Function:

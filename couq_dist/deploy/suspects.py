@@ -55,7 +55,7 @@ def _second_opinion(disputed: Reference, trusted: Reference, doubts: Floats) -> 
 
     trusted = trusted.take(balanced_rows(trusted.codes, _MOST_TRUSTED))
     unit, space = normalise(trusted.vectors), Space()
-    samples = WeightedSamples(unit, trusted.codes, np.ones(len(unit)))
+    samples = WeightedSamples.of(unit, trusted.codes)
     space.observe(samples)
     space.centre_on(samples)
     points, others = space.embed(normalise(disputed.vectors)), space.embed(unit)

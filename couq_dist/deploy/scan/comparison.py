@@ -60,7 +60,7 @@ class Comparison:
         self._class_odds = _class_odds(self._labels, predicted, own)
         self.odds: Floats = self._class_odds[predicted]
         unit = array_namespace(batch.unit).concat([reference.unit, batch.unit])
-        samples, self.space = WeightedSamples(unit, predicted, np.ones(len(own))), Space()
+        samples, self.space = WeightedSamples.of(unit, predicted), Space()
         self.space.observe(samples)
         self.space.centre_on(samples)
         self.points = self.space.embed(unit)
@@ -103,8 +103,7 @@ class Comparison:
     @property
     def class_closeness(self) -> float:
         """The mean cosine between two points of the median known class."""
-        known = WeightedSamples(self.points[: self._first], self._labels, np.ones(self._first))
-        means = known.merged(self._labels)
+        means = WeightedSamples.of(self.points[: self._first], self._labels).class_means()
         sizes, lengths = means.weights, to_host(squared_norms(means.features))
         return float(np.median((sizes * lengths - 1) / np.maximum(sizes - 1, 1)))
 

@@ -22,7 +22,7 @@ def group_rows(points: Array, class_closeness: float, rng: np.random.Generator) 
     linked = take(points, rng.permutation(count)[:_MOST_LINKED])
     distances = squareform(np.maximum(1 - to_host(linked @ linked.T), 0), checks=False)
     parts = fcluster(linkage(distances, "average"), 1 - _LOOSENESS * class_closeness, "distance")
-    centres = WeightedSamples(linked, parts, np.ones(len(parts))).merged(parts).features
+    centres = WeightedSamples.of(linked, parts).class_means().features
     nearest_centres = to_host(nearest(points, normalise(centres), 1)[1])[:, 0]
     groups = sorted(rows_by_label(nearest_centres).values(), key=len, reverse=True)
     least = min(max(_FEWEST, _LEAST_SHARE * len(groups[0])), len(groups[0]))

@@ -44,10 +44,10 @@ class Known(NamedTuple):
     def spread(self, unit: Array) -> float:
         """How widely these rows range between the class means: 0 as one class, and 1 as all."""
         codes = np.unique(self.labels, return_inverse=True)[1]
-        known, space = WeightedSamples(self.samples.unit, codes, np.ones(len(codes))), Space()
+        known, space = WeightedSamples.of(self.samples.unit, codes), Space()
         space.observe(known)
         space.centre_on(known)
-        means = space.whiten(known.merged(codes).features)
+        means = space.whiten(known.class_means().features)
         axes = array_namespace(means).linalg.qr((means[1:] - means[0]).T)[0]
         own, others = (space.whiten(rows) @ axes for rows in (known.features, unit))
         within, total, batch = (
@@ -60,7 +60,6 @@ def predicted(model: Model, vectors: Vectors) -> Ints:
     """The model's classes for these rows; for a method that only detects, the nearest mean's."""
     if model.learner.classifies:
         return model.codes(vectors)
-    known, codes = normalise(model.reference.vectors), model.reference.codes
-    places = np.unique(codes, return_inverse=True)[1]
-    means = WeightedSamples(known, codes, np.ones(len(codes))).merged(places)
+    known = WeightedSamples.of(normalise(model.reference.vectors), model.reference.codes)
+    means = known.class_means()
     return means.labels[nearest(vectors, normalise(means.features), 1)[1][:, 0]]

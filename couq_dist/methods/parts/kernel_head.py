@@ -108,11 +108,12 @@ class KernelHead(Head):
 
     def read(self, points: Array) -> tuple[Array, Array]:
         """The `regression` of embedded points, and the outputs that choose a class."""
-        regressions, outputs = zip(*map(self._read, blocks(points, len(self.centres))), strict=True)
+        parts = map(self.read_block, blocks(points, len(self.centres)))
+        regressions, outputs = zip(*parts, strict=True)
         xp = array_namespace(points)
         return xp.concat(regressions), xp.concat(outputs)
 
-    def _read(self, points: Array) -> tuple[Array, Array]:
+    def read_block(self, points: Array) -> tuple[Array, Array]:
         xp, exponents = array_namespace(points), points @ self.centres.T - 1
         regression = xp.exp(SHARPNESS * exponents) @ self.coefficients
         outputs = regression if self.gains is None else regression * self.gains
